@@ -1,0 +1,1 @@
+"""Test, compare and tune the LLM app you actually ship, without changing it."""

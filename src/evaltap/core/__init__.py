@@ -1,0 +1,1 @@
+"""The nouns, errors and content hashes that every other folder shares. No I/O."""
