@@ -1,0 +1,121 @@
+"""Cases from a file or from Python, each with its own id."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from evaltap.core.case import Case
+from evaltap.core.errors import InputError, Problem
+from evaltap.core.jsondata import content_hash
+from evaltap.core.limits import MAX_CASES
+from evaltap.datasets.columns import Columns
+from evaltap.datasets.json_rows import json_rows, yaml_rows
+from evaltap.datasets.repeats import Repeats
+from evaltap.datasets.row_reader import RowReader
+from evaltap.datasets.rows import MAX_PROBLEMS, RowProblems, Rows
+
+_ID_LENGTH = 10
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def read_cases(
+    source: Path | Iterable[Any],
+    *,
+    columns: Mapping[str, str] | None = None,
+    ignore: Sequence[str] = (),
+    recorded: Sequence[str] = (),
+    sheet: str | None = None,
+) -> list[Case]:
+    """The cases of a file, or of dicts, `Case`s or LangSmith examples.
+
+    A problem in a file has a `place`. One in an iterable has a `path` that starts with the row's index.
+    """
+    chosen = Columns(columns or {}, ignore, recorded)
+    rows = _rows_of(source, chosen, sheet)
+    problems = RowProblems(rows)
+    found = _read_rows(rows, chosen, problems)
+    return _folded(found, problems) if chosen.has_repeats else _identified(found, problems)
+
+
+def _rows_of(source: Path | Iterable[Any], columns: Columns, sheet: str | None) -> Rows:
+    suffix = source.suffix.lower() if isinstance(source, Path) else ""
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise InputError("Only a workbook has sheets.", "Remove `sheet`.", place=str(source) if suffix else "")
+    if not isinstance(source, Path):
+        if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
+            raise InputError(f"The cases must be a list, not {type(source).__name__}.", "Give one mapping per case.")
+        return Rows(enumerate(source))
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return json_rows(source)
+    if suffix in (".yaml", ".yml"):
+        return yaml_rows(source)
+    if suffix in (".csv", ".tsv", ".txt"):
+        from evaltap.datasets.delimited import delimited_rows
+
+        return delimited_rows(source, columns.known_names())
+    if suffix in _WORKBOOKS:
+        from evaltap.datasets.workbook import workbook_rows
+
+        return workbook_rows(source, columns.known_names(), sheet)
+    fix = "Use .csv, .tsv, .xlsx, .xls, .ods, .json, .jsonl or .yaml."
+    raise InputError("Cases cannot be read from this kind of file.", fix, place=str(source))
+
+
+def _read_rows(rows: Rows, columns: Columns, problems: RowProblems) -> Iterator[tuple[int, Case]]:
+    read, count = RowReader(rows, columns).read, 0
+    # Held back, because a column that no row has is one problem and not one for each row.
+    incomplete: list[tuple[int, str]] = []
+    for count, (position, row) in enumerate(rows.items, 1):
+        if count > MAX_CASES:
+            raise InputError(f"There are more than {MAX_CASES:,} cases.", "Split them.", place=rows.name)
+        try:
+            case = read(row)
+        except InputError as error:
+            problems.add(position, error)
+            continue
+        if case is None:
+            continue
+        if columns.recorded and not case.recorded:
+            incomplete.append((position, "` or `".join(columns.recorded)))
+        elif columns.has_repeats and "repeat" not in case.inputs:
+            incomplete.append((position, "repeat"))
+        else:
+            yield position, case
+    if not count:
+        raise InputError("There are no cases.", "Add at least one. A table needs a header above it.", place=rows.name)
+    if not problems and (missing := columns.missing()):
+        raise InputError.of(Problem(f"There is no column `{name}`.", columns.listing(), rows.name) for name in missing)
+    for position, name in incomplete[: MAX_PROBLEMS + 1]:
+        problems.add(position, InputError(f"This row has no `{name}`.", columns.listing()))
+    problems.raise_any()
+
+
+def _identified(found: Iterable[tuple[int, Case]], problems: RowProblems) -> list[Case]:
+    cases = []
+    given: dict[str, int] = {}
+    for position, case in found:
+        cases.append(case)
+        if case.id and (first := given.setdefault(case.id, position)) != position:
+            message = f"The id `{case.id}` is also at {problems.describe(first)}."
+            problems.add(position, InputError(message, "Give each case its own id.", path=("id",)))
+    copies: dict[str, int] = {}
+    for case in cases:
+        if case.id:
+            continue
+        stem = content_hash(case.inputs, _ID_LENGTH)
+        while not case.id or case.id in given:
+            copies[stem] = copy = copies.get(stem, 0) + 1
+            case.id = stem if copy == 1 else f"{stem}-{copy}"
+    return cases
+
+
+def _folded(found: Iterable[tuple[int, Case]], problems: RowProblems) -> list[Case]:
+    repeats = Repeats(problems)
+    for position, case in found:
+        repeat = case.inputs.pop("repeat")
+        case.id = case.id or content_hash(case.inputs, _ID_LENGTH)
+        try:
+            repeats.add(position, case, repeat)
+        except InputError as error:
+            problems.add(position, error)
+    return repeats.cases()

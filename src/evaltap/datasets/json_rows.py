@@ -1,0 +1,102 @@
+"""Rows from JSON, JSON Lines and YAML files."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from evaltap.core.errors import InputError
+from evaltap.core.limits import MAX_NESTING
+from evaltap.datasets.files import read_text
+from evaltap.datasets.rows import Rows
+from evaltap.datasets.yaml_reader import load_yaml
+
+_WRAPPERS = ("cases", "examples", "tests", "data", "rows", "records", "items")
+_GAP = re.compile(r"[\s,\ufeff\x1a]*")
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        repeated = next(key for key, _ in pairs if mapping.pop(key, pairs) is pairs)
+        raise InputError(f"The key `{repeated}` appears twice in one object.", "Keep one of them.")
+    return mapping
+
+
+# Python and pandas write NaN for an empty cell.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique_keys, parse_constant=lambda word: None if word == "NaN" else word, strict=False
+)
+
+
+def parse_json_cell(text: str) -> Any:
+    """The list or object that a cell holds, or else its text."""
+    if text.lstrip().startswith(("[", "{")):
+        try:
+            return _DECODER.decode(text)
+        except (ValueError, RecursionError):
+            pass
+    return text
+
+
+def json_rows(path: Path) -> Rows:
+    """One list, one object around a list, or one object after another, whatever the file is named."""
+    text = read_text(path)
+
+    def place_of(offset: int) -> str:
+        line = text.count("\n", 0, offset) + 1
+        return f"{path}:{line}"
+
+    def values_from(offset: int, until: str = "") -> Iterator[tuple[int, Any]]:
+        skip_gap, decode, size = _GAP.match, _DECODER.raw_decode, len(text)
+        while (offset := skip_gap(text, offset).end()) < size and text[offset] != until:  # type: ignore[union-attr]
+            try:
+                value, end = decode(text, offset)
+            except json.JSONDecodeError as error:
+                message = f"This is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
+                raise InputError(message, "Correct it.", place=place_of(error.pos)) from None
+            except InputError as error:
+                raise error.at(place_of(offset)) from None
+            except (RecursionError, ValueError):
+                message = f"The JSON is nested more than {MAX_NESTING} levels deep, or has a number too long to read."
+                raise InputError(message, "Simplify it.", place=place_of(offset)) from None
+            yield offset, value
+            offset = end
+        if until and not re.compile(r"\]\s*\Z").match(text, offset):
+            message = "The list is never closed." if offset == size else "More text follows the end of the list."
+            raise InputError(message, "Write one list of cases, or one object a line.", place=place_of(offset))
+
+    if opening := re.match(r"\s*\[", text):
+        return Rows(values_from(opening.end(), until="]"), str(path), place_of)
+    values = values_from(0)
+    first = list(islice(values, 2))
+    # One line of JSON Lines is one case, even if it has a list named `items`.
+    if len(first) == 1 and path.suffix.lower() == ".json" and (key := _wrapper_key(first[0][1], path)):
+        return Rows(enumerate(first[0][1][key]), str(path), lambda index: f"{path}, case {index + 1}")
+    return Rows(chain(first, values), str(path), place_of)
+
+
+def yaml_rows(path: Path) -> Rows:
+    document = load_yaml(path)
+    data = document.data
+    if isinstance(data, list):
+        return Rows(enumerate(data), str(path), lambda index: f"{path}:{document.line_of((index,))}")
+    if key := _wrapper_key(data, path):
+        return Rows(enumerate(data[key]), str(path), lambda index: f"{path}:{document.line_of((key, index))}")
+    return Rows([] if data is None else [(document.line_of(()), data)], str(path), lambda line: f"{path}:{line}")
+
+
+def _wrapper_key(data: Any, path: Path) -> str | None:
+    """The key under which a file's only mapping holds the cases. None if that mapping is itself a case."""
+    if not isinstance(data, dict) or "inputs" in data or "expected" in data:
+        return None
+    lists = [key for key, value in data.items() if isinstance(value, list) and all(type(row) is dict for row in value)]
+    wrappers = ["cases"] if "cases" in lists else [key for key in lists if key in _WRAPPERS]
+    if len(wrappers) == 1:
+        return wrappers[0]
+    if any(isinstance(value, dict | list) for value in data.values()):
+        message = f"The file holds one mapping, with the keys {', '.join(islice(data, 10))}, and no list of cases."
+        raise InputError(message, "Write a list of cases, alone or under `cases`.", place=str(path))
+    return None
