@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from scripted_server import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -33,3 +34,10 @@ def reference_data():
     if not folder:
         pytest.skip("EVALTAP_REFERENCE_DATA does not name the folder of public reference data")
     return Path(folder)
+
+
+@pytest.fixture
+def server():
+    """A model server that echoes the user's text until the test assigns `server.script`."""
+    with ScriptedServer() as running:
+        yield running
