@@ -1,0 +1,101 @@
+"""Options that depend on the case: templates, and defaults taken from `expected`."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from evaltap.core.case import Case
+from evaltap.core.errors import InputError
+from evaltap.core.options import convert
+from evaltap.text.jsontext import data_or_text
+from evaltap.text.select import JsonPath
+from evaltap.text.templates import Template, as_text, is_template
+
+Filler = Callable[[Case], Any]
+
+# Keys that only wrap the reference answer, as in a LangSmith row's `outputs`.
+_WRAPPERS = frozenset({"output", "answer", "expected", "reference", "response", "result", "label"})
+
+
+def has_template(value: Any) -> bool:
+    if isinstance(value, str):
+        return is_template(value)
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(map(has_template, items))
+
+
+def from_template(value: Any, annotation: Any, is_pattern: bool) -> Filler:
+    fill = _compile(value, is_pattern)
+
+    def filled(case: Case) -> Any:
+        values = case.inputs if case.expected is None else {**case.inputs, "expected": case.expected}
+        return _as_option(fill(values), annotation)
+
+    return filled
+
+
+def from_expected(annotation: Any, path: JsonPath | None, keys: tuple[str, ...]) -> Filler:
+    """`expected`, or its part at the check's path or under one of `keys`."""
+
+    def filled(case: Case) -> Any:
+        expected = case.expected
+        if expected is None:
+            raise InputError("The case has no `expected`.", "Add it, or give the check a value of its own.")
+        data = data_or_text(expected)
+        if path and (found := path.find(data)):
+            return _as_option(found[0] if path.singular else found, annotation)
+        if isinstance(data, dict):
+            if named := [key for key in keys if key in data]:
+                expected = data[named[0]]
+            elif len(data) == 1 and (annotation is not Any or (data is expected and data.keys() <= _WRAPPERS)):
+                [expected] = data.values()
+        return _as_option(expected, annotation)
+
+    return filled
+
+
+def expected_fields(path: JsonPath | None) -> Filler:
+    """`expected` as an object or a list."""
+    whole = from_expected(Any, path, ())
+
+    def filled(case: Case) -> Any:
+        for fields in (data_or_text(whole(case)), case.expected):
+            if isinstance(fields, dict | list):
+                return fields
+        raise InputError("`match` needs an `expected` that is an object or a list.", "Use `equals` for one value.")
+
+    return filled
+
+
+def _as_option(value: Any, annotation: Any) -> Any:
+    if annotation is Any:
+        return value
+    # A CSV cell holds a list as JSON text. A citation such as [1] stays text.
+    if isinstance(value, str) and re.match(r'\s*[\[{]\s*["{\]]', value):
+        try:
+            return convert(data_or_text(value), annotation)
+        except InputError:
+            pass
+    return convert(value, annotation)
+
+
+def _compile(value: Any, is_pattern: bool) -> Callable[[dict[str, Any]], Any]:
+    if isinstance(value, dict):
+        fields = {key: _compile(item, is_pattern) for key, item in value.items()}
+        return lambda values: {key: fill(values) for key, fill in fields.items()}
+    if isinstance(value, list):
+        items = [_compile(item, is_pattern) for item in value]
+        return lambda values: [fill(values) for fill in items]
+    if not has_template(value):
+        return lambda _: value
+    template = Template(value, _as_pattern) if is_pattern else Template(value)
+    return template.render if is_pattern else template.evaluate
+
+
+def _as_pattern(value: Any) -> str:
+    """A pattern for exactly this value, or for any item of a list."""
+    if isinstance(value, list):
+        return f"(?:{'|'.join(map(_as_pattern, value))})" if value else "(?!)"
+    if not (text := as_text(value)).strip():
+        raise InputError("An empty value in a pattern would match anything.", "Fill it in for this case.")
+    return re.escape(text)

@@ -1,0 +1,1 @@
+"""Normalising, splitting and selecting text, and filling templates."""

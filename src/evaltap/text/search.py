@@ -1,0 +1,53 @@
+"""Finding a term in normalised text."""
+
+import re
+
+# What may follow a Korean noun within the same word: particles, the copula and titles.
+KOREAN_ENDINGS = (
+    "(?:님|씨|들|께서|께|에게|한테|에서|으로|부터|까지|처럼|보다|마다|조차|밖에|하고|이랑|이나|라고|라는|입니다|입니까"
+    "|이에요|예요|이었|였|습니다|어요|이다|이며|이고|인데|이죠|[은는이가을를의에와과도만로랑나야요다며고인]){0,4}"
+)
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+
+
+def has_term(text: str, term: str, whole_word: bool = False) -> bool:
+    """Whether the term occurs. A number is never found inside a longer one: 8 is not in 128, 8.5 or -8."""
+    if not (whole_word or term[0].isdecimal() or term[-1].isdecimal()):
+        return term in text
+    start = text.find(term)
+    while start >= 0:
+        if stands_alone(text, start, start + len(term), whole_word):
+            return True
+        start = text.find(term, start + 1)
+    return False
+
+
+def stands_alone(text: str, start: int, end: int, whole_word: bool) -> bool:
+    """Whether `text[start:end]` is no piece of a longer number, nor of a longer word if `whole_word`."""
+    first, last = text[start], text[end - 1]
+    before, after = text[max(0, start - 2) : start], text[end : end + 20]
+    if first.isdecimal():
+        if re.search(r"\d\.?\Z|(?<![\w-])-\Z", before):
+            return False
+        if re.fullmatch(r"\d,\d{3}\D?", before + text[start : start + 4]):
+            return False
+    if last.isdecimal() and re.match(r"\.?\d|,\d{3}(?!\d)", after):
+        return False
+    if not whole_word:
+        return True
+    if _joined(before[-1:], first):
+        return False
+    if _is_hangul(last):
+        return re.match(f"{KOREAN_ENDINGS}(?![가-힣])", after) is not None
+    return not _joined(last, after[:1])
+
+
+def _joined(left: str, right: str) -> bool:
+    """Chinese and Japanese mark no word ends, and a change of script is one: `Busan은`."""
+    if not (left.isalnum() and right.isalnum()) or re.search(f"[{UNSPACED}]", left + right):
+        return False
+    return _is_hangul(left) == _is_hangul(right)
+
+
+def _is_hangul(character: str) -> bool:
+    return "가" <= character <= "힣"
