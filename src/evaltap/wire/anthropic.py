@@ -133,7 +133,7 @@ def _assemble(body: bytes) -> Json:
         elif kind == "message_delta":
             message |= delta
             usage |= {key: value for key, value in mapping(event.get("usage")).items() if value}
-        elif kind == "message_stop":
+        elif kind == "message_stop" and message:
             for (index, field), texts in pieces.items():
                 block = blocks.setdefault(index, {})
                 block[field] = string(block.get(field)) + "".join(texts)

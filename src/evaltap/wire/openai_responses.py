@@ -6,7 +6,7 @@ from typing import Any
 from evaltap.core.trace import Reply, ToolCall
 from evaltap.core.variant import Example
 from evaltap.wire.body import UNFINISHED, BadReply, checked, document, events, is_json, unreadable
-from evaltap.wire.fields import Json, Place, mapping, mappings, string
+from evaltap.wire.fields import Json, Place, count, mapping, mappings, string
 from evaltap.wire.format import PromptFormat
 from evaltap.wire.message import Message, role_of, text_of, tool_call, tool_result
 from evaltap.wire.openai_chat import OpenAI, read_usage, set_openai_model
@@ -43,10 +43,13 @@ class OpenAIResponses(OpenAI, PromptFormat):
         parts = [part for item in thoughts for part in mappings(item.get("content") or item.get("summary"))]
         reply.reasoning = "\n".join(string(part.get("text")) for part in parts)
         reply.tool_calls = [_tool_call(item) for item in items if _is_call(item)]
-        reason = mapping(response.get("incomplete_details")).get("reason")
-        reply.cut_short = status == "incomplete" and reason != "content_filter"
         reply.model = string(response.get("model")) or None
         read_usage(mapping(response.get("usage")), "input_tokens", "output_tokens", reply)
+        if status == "incomplete":
+            reply.cut_short = mapping(response.get("incomplete_details")).get("reason") != "content_filter"
+        elif limit := count(response.get("max_output_tokens")):
+            # Ollama calls a response completed even if the limit ended it.
+            reply.cut_short = reply.output_tokens == limit
 
     def messages(self, request: Json) -> list[Message]:
         messages = [Message("system", text_of(holder[key])) for holder, key in self._own_system(request)]

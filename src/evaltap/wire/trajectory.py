@@ -1,7 +1,8 @@
 """The tool calls of an execution, each with its result."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
+from itertools import groupby
 
 from msgspec import Struct, structs
 
@@ -53,18 +54,21 @@ def _tool_turns(messages: list[Message]) -> tuple[list[_Turn], int]:
     turns = [_Turn([], 0, has_calls=False)]
     waiting: dict[Hashable, deque[ToolCall]] = {}
     context = 0
-    for message in messages:
-        if message.role == "tool":
-            if (call := _first_waiting(waiting, message)) is None:
-                call = ToolCall(message.tool_name or "", None, message.tool_call_id)
-                turns[0].calls.append(call)
-            message.answer(call)
-        elif message.role == "assistant":
+    # Some apps keep each chunk of a streamed reply as a message of its own.
+    for role, run in groupby(messages, key=lambda message: message.role):
+        group = list(run)
+        if role == "assistant":
             turns[-1].is_latest = False
-            if message.tool_calls:
-                turns.append(_Turn(message.tool_calls, context))
-                waiting |= _queues(message.tool_calls)
-        context = hash((context, message.role, message.text))
+            if calls := [call for message in group for call in message.tool_calls]:
+                turns.append(_Turn(calls, context))
+                waiting |= _queues(calls)
+        elif role == "tool":
+            for message in group:
+                if (call := _first_waiting(waiting, message)) is None:
+                    call = ToolCall(message.tool_name or "", None, message.tool_call_id)
+                    turns[0].calls.append(call)
+                message.answer(call)
+        context = hash((context, role, *(message.text for message in group)))
     return turns, context
 
 
@@ -127,7 +131,7 @@ class _Ledger:
         # Stacks: of two like replies the app used the later one, and within a reply the first call is answered first.
         for call in reversed(copies):
             for call_id in {call.id, None}:
-                for key in _keys(call, call_id, context):
+                for key in (*_close_keys(call, call_id, context), _loose_key(call, call_id)):
                     self._waiting[key].append(call)
 
     def settle(self, turn: _Turn, is_news: bool) -> None:
@@ -140,14 +144,16 @@ class _Ledger:
             call_id = sent.id if sent.id in self._ids else None
             mark = (call_id, sent.name, content_hash(sent.arguments), result) if turn.has_calls else (call_id, result)
             seen += (mark, (call_id, result))
-            if not is_news and mark in self._seen:
+            is_repeat = mark in self._seen
+            if is_repeat and not is_news:
                 continue
-            keys = list(_keys(sent, call_id, turn.context))
             if not turn.has_calls:
-                keys = keys[-1:] if call_id else keys[-2:-1]
-            elif call_id is None:
-                # Frameworks do edit arguments, but a name alone is trusted for the newest results only.
-                keys = keys[:-1] if is_news else keys[:-2]
+                keys = [_loose_key(sent, call_id)]
+            else:
+                keys = _close_keys(sent, call_id, turn.context)
+                # Frameworks do edit arguments, but only the newest results are trusted without them.
+                if is_news and not is_repeat:
+                    keys.append(_loose_key(sent, call_id))
             if call := self._take(keys):
                 call.result, call.failed = sent.result, sent.failed
         self._seen.update(seen)
@@ -161,10 +167,10 @@ class _Ledger:
         return None
 
 
-def _keys(call: ToolCall, call_id: str | None, context: int) -> Iterator[Hashable]:
+def _close_keys(call: ToolCall, call_id: str | None, context: int) -> list[Hashable]:
     arguments = content_hash(call.arguments)
-    yield call_id, call.name, arguments, context
-    yield call_id, call.name, arguments
-    yield call_id, call.name, context
-    yield call_id, call.name
-    yield (call_id,)
+    return [(call_id, call.name, arguments, context), (call_id, call.name, arguments), (call_id, call.name, context)]
+
+
+def _loose_key(call: ToolCall, call_id: str | None) -> Hashable:
+    return ("id", call_id) if call_id else ("name", call.name)
