@@ -42,7 +42,7 @@ class Layout(Struct):
     reserved: list[tuple[str, Any]] = []
     # Our name and where to look, for columns that the user named.
     named: list[tuple[str, Source]] = []
-    # The keys of a LangSmith row's `inputs` that were mapped or ignored. None for any other row.
+    # The keys of a LangSmith row's `inputs` that were mapped. None for any other row.
     taken_from_inputs: set[str] | None = None
 
 
@@ -54,6 +54,9 @@ class Columns:
         self._mapping = {_our_name(ours): theirs for ours, theirs in mapping.items()}
         self.has_repeats = bool(recorded) and "repeat" in self._mapping
         self._mapping |= {name: name for name in self.recorded if name not in self._mapping}
+        if any(self._mapping[name] == self._mapping.get("expected") for name in self.recorded):
+            message = f"`{self._mapping['expected']}` is both the recorded output and `expected`."
+            raise InputError(message, "Name two columns: an output always equals itself.")
         self._ignore = ignore
         self._unseen = dict.fromkeys([*self._mapping.values(), *ignore])
         self._seen: dict[str, None] = {}
@@ -80,14 +83,18 @@ class Columns:
         layout.named = [(ours, source) for ours, source in sources.items() if source]
         used = [source for _, source in layout.named]
         for name in self._ignore:
-            if source := _find(name, by_name):
+            if (source := _find(name, by_name)) and not source.steps:
                 self._unseen.pop(name, None)
                 used.append(source)
-        whole = {source.key for source in used if not source.steps}
-        free = {name: key for name, key in by_name.items() if key not in whole}
-        inputs_key = next((key for name, key in free.items() if folded_name(name) == "inputs"), ABSENT)
+        inputs_key = next((key for name, key in by_name.items() if folded_name(name) == "inputs"), ABSENT)
+        taken = {source.key for source in used if not source.steps}
+        # A column that holds the output must not also be what the output is compared with.
+        taken |= {source.key for ours, source in layout.named if ours in self.recorded and source.key != inputs_key}
+        free = {name: key for name, key in by_name.items() if key not in taken}
         if inputs_key is not ABSENT or sources.get("inputs"):
-            layout.taken_from_inputs = {source.steps[0] for source in used if source.key == inputs_key}
+            layout.taken_from_inputs = {
+                step for source in used if source.key == inputs_key for step in source.steps[:1]
+            }
         self._place_free_columns(free, {source.key for source in used}, layout)
         return layout
 

@@ -4,13 +4,13 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
 from evaltap.core.errors import InputError
 from evaltap.core.limits import MAX_FILE_BYTES
-from evaltap.datasets.files import read_text
+from evaltap.datasets.files import read_text, without_fence
 from evaltap.datasets.grid import SAMPLE_ROWS, Line, filled, find_header, looks_like_names, names_a_column, rows_under
 from evaltap.datasets.rows import Rows
 
@@ -20,7 +20,7 @@ def delimited_rows(path: Path, known: Collection[str]) -> Rows:
 
 
 def _items(path: Path, known: Collection[str]) -> Iterator[tuple[int, Any]]:
-    text = read_text(path).removesuffix("\x1a")
+    text = without_fence(read_text(path)).removesuffix("\x1a")
     # The limit is global, and the app under test shares this process.
     usual_limit = csv.field_size_limit(MAX_FILE_BYTES)
     try:
@@ -38,9 +38,10 @@ def _table(text: str, delimiter: str, known: Collection[str], path: Path) -> Ite
     sample = _sample(text, delimiter)
     if not sample:
         return
+    sample = list(dropwhile(lambda line: line[1][0].startswith("# "), sample)) if _has_comments(sample) else sample
     index = find_header(sample, known)
     one_column = _is_one_column(sample, index, known, path)
-    if one_column:
+    if one_column and len(sample[index][1]) > 1:
         index = 0
     header = sample[index][1]
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
@@ -77,6 +78,12 @@ def _sample(text: str, delimiter: str) -> list[Line]:
     return list(islice(_records(text, None, delimiter=delimiter), SAMPLE_ROWS))
 
 
+def _has_comments(sample: list[Line]) -> bool:
+    """Whether the file opens with `# ` lines. A header such as `# of items,question` is as wide as the last row."""
+    first, last = sample[0][1], sample[-1][1]
+    return not last[0].startswith("# ") and (len(first) == 1 or len(first) != len(last))
+
+
 def _has_valid_quotes(text: str) -> bool:
     """Spreadsheets quote the cells of a tab-separated file. Most scripts do not, so their quotes are text."""
     try:
@@ -102,7 +109,7 @@ def _is_one_column(sample: list[Line], header_index: int, known: Collection[str]
     (first_line, first), (header_line, header) = sample[0], sample[header_index]
     if len(first) > 1:
         return False
-    if header_index == 0 or names_a_column(first, known):
+    if len(header) == 1 or names_a_column(first, known):
         return True
     if filled(header) == 1 or names_a_column(header, known):
         return False

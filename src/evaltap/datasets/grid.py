@@ -31,9 +31,11 @@ def find_header(sample: Sequence[Line], known: Collection[str]) -> int:
     widths = [filled(cells) for _, cells in sample]
     wide = [index for index, width in enumerate(widths) if width > 1]
     if not wide:
-        named = (index for index, (_, cells) in enumerate(sample[:5]) if names_a_column(cells, known))
-        is_title = len(sample) > 2 and _gap_after(sample, 0) and not _gap_after(sample, 1)
-        return next(named, int(is_title and " " in "".join(sample[0][1]).strip() and looks_like_names(sample[1][1])))
+        # With one column, a title is several words, followed by a gap or by a name that we know.
+        if len(sample) < 3 or " " not in "".join(sample[0][1]).strip() or names_a_column(sample[0][1], known):
+            return 0
+        is_apart = _gap_after(sample, 0) and not _gap_after(sample, 1) and looks_like_names(sample[1][1])
+        return int(is_apart or names_a_column(sample[1][1], known))
     first = wide[0]
     if names_a_column(sample[first][1], known) and looks_like_names(sample[first][1]):
         return first
@@ -55,6 +57,9 @@ def _gap_after(sample: Sequence[Line], index: int) -> bool:
 def rows_under(header: Line, body: Iterable[Line], place_of: Callable[[int], str]) -> Iterator[tuple[int, Any]]:
     header_line, header_cells = header
     names = [clean_name(cell) for cell in header_cells]
+    if "\0" in "".join(names):
+        fix = "Save the file as UTF-8."
+        raise InputError("This is UTF-16 with no byte order mark, or not text.", fix, place=place_of(header_line))
     seen: set[str] = set()
     for name in filter(None, names):
         if name in seen:

@@ -9,12 +9,12 @@ from typing import Any
 
 from evaltap.core.errors import InputError
 from evaltap.core.limits import MAX_NESTING
-from evaltap.datasets.files import read_text
+from evaltap.datasets.files import read_text, without_fence
 from evaltap.datasets.rows import Rows
 from evaltap.datasets.yaml_reader import load_yaml
 
 _WRAPPERS = ("cases", "examples", "tests", "data", "rows", "records", "items")
-_GAP = re.compile(r"[\s,\ufeff\x1a]*")
+_GAP = re.compile(r"[\s,:\ufeff\x1a]*")
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -41,41 +41,55 @@ def parse_json_cell(text: str) -> Any:
     return text
 
 
-def json_rows(path: Path) -> Rows:
-    """One list, one object around a list, or one object after another, whatever the file is named."""
-    text = read_text(path)
+class _JsonText:
+    """Reads one value at a time, so that each has a line and a large file is never in memory twice."""
 
-    def place_of(offset: int) -> str:
-        line = text.count("\n", 0, offset) + 1
-        return f"{path}:{line}"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = without_fence(read_text(path))
 
-    def values_from(offset: int, until: str = "") -> Iterator[tuple[int, Any]]:
-        skip_gap, decode, size = _GAP.match, _DECODER.raw_decode, len(text)
+    def place_of(self, offset: int) -> str:
+        line = self.text.count("\n", 0, offset) + 1
+        return f"{self.path}:{line}"
+
+    def values(self, offset: int, until: str = "") -> Iterator[tuple[int, Any]]:
+        """Each value from `offset` on, with its own offset."""
+        text, size, skip_gap, decode = self.text, len(self.text), _GAP.match, _DECODER.raw_decode
         while (offset := skip_gap(text, offset).end()) < size and text[offset] != until:  # type: ignore[union-attr]
             try:
                 value, end = decode(text, offset)
             except json.JSONDecodeError as error:
-                message = f"This is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
-                raise InputError(message, "Correct it.", place=place_of(error.pos)) from None
+                near = text[error.pos : error.pos + 20].partition("\n")[0]
+                message = f"This is not valid JSON at column {error.colno}, `{near}`: {error.msg.removesuffix(' at')}."
+                fix = "JSON has double quotes, no comments and no comma before a closing bracket."
+                raise InputError(message, fix, place=self.place_of(error.pos)) from None
             except InputError as error:
-                raise error.at(place_of(offset)) from None
+                raise error.at(self.place_of(offset)) from None
             except (RecursionError, ValueError):
                 message = f"The JSON is nested more than {MAX_NESTING} levels deep, or has a number too long to read."
-                raise InputError(message, "Simplify it.", place=place_of(offset)) from None
+                raise InputError(message, "Simplify it.", place=self.place_of(offset)) from None
             yield offset, value
             offset = end
-        if until and not re.compile(r"\]\s*\Z").match(text, offset):
+        if until and not re.compile(rf"\{until}{_GAP.pattern}\Z").match(text, offset):
             message = "The list is never closed." if offset == size else "More text follows the end of the list."
-            raise InputError(message, "Write one list of cases, or one object a line.", place=place_of(offset))
+            raise InputError(message, "Write one list of cases, or one object a line.", place=self.place_of(offset))
 
-    if opening := re.match(r"\s*\[", text):
-        return Rows(values_from(opening.end(), until="]"), str(path), place_of)
-    values = values_from(0)
+
+def json_rows(path: Path) -> Rows:
+    """One list, one object around a list, or one object after another, whatever the file is named."""
+    source = _JsonText(path)
+    if opening := re.match(r"\s*\[", source.text):
+        return Rows(source.values(opening.end(), until="]"), str(path), source.place_of)
+    values = source.values(0)
     first = list(islice(values, 2))
-    # One line of JSON Lines is one case, even if it has a list named `items`.
-    if len(first) == 1 and path.suffix.lower() == ".json" and (key := _wrapper_key(first[0][1], path)):
-        return Rows(enumerate(first[0][1][key]), str(path), lambda index: f"{path}, case {index + 1}")
-    return Rows(chain(first, values), str(path), place_of)
+    if len(first) == 1 and isinstance(data := first[0][1], dict):
+        # One line of JSON Lines is one case, even if it has a list named `items`.
+        is_document = path.suffix.lower() == ".json" or list(data) == ["cases"]
+        if is_document and (key := _wrapper_key(data, path)):
+            keys_and_values = source.values(first[0][0] + 1)
+            start, _ = next(islice(keys_and_values, 2 * list(data).index(key) + 1, None))
+            return Rows(islice(source.values(start + 1), len(data[key])), str(path), source.place_of)
+    return Rows(chain(first, values), str(path), source.place_of)
 
 
 def yaml_rows(path: Path) -> Rows:
@@ -90,7 +104,7 @@ def yaml_rows(path: Path) -> Rows:
 
 def _wrapper_key(data: Any, path: Path) -> str | None:
     """The key under which a file's only mapping holds the cases. None if that mapping is itself a case."""
-    if not isinstance(data, dict) or "inputs" in data or "expected" in data:
+    if not isinstance(data, dict) or "inputs" in data:
         return None
     lists = [key for key, value in data.items() if isinstance(value, list) and all(type(row) is dict for row in value)]
     wrappers = ["cases"] if "cases" in lists else [key for key in lists if key in _WRAPPERS]

@@ -17,6 +17,7 @@ class Repeats:
         self._problems = problems
         self._first: dict[str, tuple[int, Case]] = {}
         self._outputs: dict[str, dict[str, tuple[int, Any]]] = {}
+        self._reported: set[str] = set()
 
     def add(self, position: int, case: Case, repeat: Any) -> None:
         name = label(repeat)
@@ -28,7 +29,8 @@ class Repeats:
             where = self._problems.describe(outputs[name][0])
             raise InputError(f"Repeat {name} of `{case.id}` is also at {where}.", "Give each row its own repeat.")
         outputs[name] = position, case.recorded[0]
-        if differing := _differences(first, case):
+        if (differing := _differences(first, case)) and differing not in self._reported:
+            self._reported.add(differing)
             where = self._problems.describe(first_position)
             message = f"This repeat of `{case.id}` differs from the one at {where} in {differing}."
             raise InputError(message, "List a column that varies under `ignore`, or under `recorded` to keep it.")

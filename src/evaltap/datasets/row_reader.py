@@ -26,22 +26,35 @@ class RowReader:
         """A new case. Its id is empty if the row gave none, and its repeat, if any, is still among its inputs."""
         if type(row) is not dict:
             if isinstance(row, Case):
-                return self._with_data(structs.replace(row))
+                return self._copy(row)
             row = _as_mapping(row)
         keys = tuple(row)
-        if keys not in self._layouts:
-            self._layouts[keys] = None
-            self._layouts[keys] = self._columns.layout(keys)
-        layout = self._layouts[keys]
+        layout = self._layouts.get(keys)
         if layout is None:
-            return None
-        case = Case("", {name: row[key] for name, key in layout.inputs})
+            if keys in self._layouts:
+                return None
+            self._layouts[keys] = None
+            self._layouts[keys] = layout = self._columns.layout(keys)
+        inputs = {}
+        for name, key in layout.inputs:
+            inputs[name] = row[key]
+        case = Case("", inputs)
         for name, key in layout.reserved:
             self._set(case, name, row[key], key)
         if layout.named or self._columns.recorded:
             self._set_named(case, row, layout)
         if layout.taken_from_inputs is not None:
             self._unwrap_inputs(case, layout.taken_from_inputs)
+        return self._with_data(case)
+
+    def _copy(self, given: Case) -> Case:
+        case = structs.replace(given)
+        for name in READERS:
+            self._set(case, name, getattr(given, name), name)
+        if given.recorded:
+            case.recorded = tuple(map(data_of, given.recorded))
+            for name in self._columns.recorded:
+                self._columns.mark_found(name)
         return self._with_data(case)
 
     def _set(self, case: Case, name: str, value: Any, key: Any) -> None:

@@ -16,7 +16,7 @@ def is_plain(value: Any, depth: int = 0) -> bool:
     """Whether `value` is already JSON data."""
     kind = type(value)
     if kind is str:
-        return bool(value.isascii() or valid_text(value) == value)
+        return bool(value.isascii() or value.isprintable() or valid_text(value) == value)
     if depth > MAX_NESTING:
         return False
     if kind is dict:
@@ -53,7 +53,9 @@ def data_of(value: Any) -> Any:
 
 def is_blank(value: Any) -> bool:
     """pandas gives NaN for an empty cell."""
-    return not value.strip() if isinstance(value, str) else value is None or (type(value) is float and value != value)
+    return (
+        not value.strip() if isinstance(value, str) else value is None or (isinstance(value, float) and value != value)
+    )
 
 
 def expected_of_cell(cell: str) -> Any:

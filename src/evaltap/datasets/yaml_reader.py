@@ -7,7 +7,7 @@ from typing import Any
 from evaltap.core.errors import InputError, KeyPath
 from evaltap.core.limits import MAX_NESTING, MAX_YAML_BYTES, MEBIBYTE
 from evaltap.core.options import NumberText
-from evaltap.datasets.files import read_text
+from evaltap.datasets.files import read_text, without_fence
 
 # How many values aliases may add, beyond one for each character of the text. A long text counts as several.
 _ALIAS_ALLOWANCE = 1_000_000
@@ -39,15 +39,16 @@ class Document:
         value, line = self.data, self._first_line
         for step in path:
             key = str(step) if isinstance(value, dict) else step
-            if not isinstance(value, dict | list) or key not in self._lines[id(value)]:
+            lines = self._lines.get(id(value), {}) if type(value) in (dict, list) else {}
+            if key not in lines:
                 break
-            value, line = value[key], self._lines[id(value)][key]  # type: ignore[index]
+            value, line = value[key], lines[key]
         return line
 
 
 def load_yaml(path: Path) -> Document:
     """Read a file that a person wrote. Numbers keep a spelling that would be lost."""
-    return _Builder(read_text(path, MAX_YAML_BYTES), f"{path}:", keep_spelling=True).build()
+    return _Builder(without_fence(read_text(path, MAX_YAML_BYTES)), f"{path}:", keep_spelling=True).build()
 
 
 def parse_yaml(text: str, *, keep_spelling: bool = False) -> Any:
@@ -206,15 +207,22 @@ class _Builder:
 
     def check_depth(self, height: int, line: int) -> None:
         if len(self.open) - 1 + height > MAX_NESTING:
-            raise self.error(f"The YAML is nested more than {MAX_NESTING} levels deep.", "Flatten it.", line)
+            raise self.too_deep(line)
+
+    def too_deep(self, line: int) -> InputError:
+        return self.error(f"The YAML is nested more than {MAX_NESTING} levels deep.", "Flatten it.", line)
 
     def syntax_error(self, error: Any) -> InputError:
         lines = self.text.split("\n")
         # An unclosed quote or bracket is noticed far below the line that opened it.
         unclosed = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
         index = min((error.context_mark if unclosed else error.problem_mark).line, len(lines) - 1)
+        if "nesting depth" in error.problem:
+            return self.too_deep(index + 1)
         if "\t" in lines[index].removesuffix(lines[index].lstrip()):
             fix = "Indent with spaces, not tabs."
+        elif "\xa0" in lines[index] + lines[index - 1]:
+            fix = "Replace the no-break space on this line or the one above with an ordinary space."
         elif "escape" in error.problem or "hexdecimal" in error.problem:
             fix = "Use single quotes around text with backslashes."
         elif re.search(r"[:,\[-] *\{[{%]", lines[index]):
