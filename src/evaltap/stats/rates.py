@@ -6,7 +6,7 @@ from math import comb, sqrt
 Z_95 = 1.959963984540054
 
 # The squared deviation of two imagined clusters, one all passes and one all failures. A few clusters that happen to
-# agree with each other must not be taken as proof that their members are independent.
+# look alike do not prove their members independent. With less, rare hopeless cases make the interval miss.
 _IMAGINED_SPREAD = 0.5
 
 
@@ -24,9 +24,16 @@ def rate_interval(clusters: Mapping[tuple[float, int], int]) -> tuple[float, flo
     squared_sizes = sum(size * size * count for (_, size), count in clusters.items())
     equal_clusters = trials * trials / squared_sizes
     spread = sum((passed - rate * size) ** 2 * count for (passed, size), count in clusters.items()) / squared_sizes
-    all_or_nothing = equal_clusters * rate * (1 - rate) + _IMAGINED_SPREAD
-    observed = equal_clusters * spread + _IMAGINED_SPREAD
-    return _wilson(rate, equal_clusters * all_or_nothing / observed)
+    return _wilson(rate, effective_samples(equal_clusters, spread, rate * (1 - rate)))
+
+
+def effective_samples(clusters: float, spread: float, all_or_nothing: float) -> float:
+    """How many independent samples some equal clusters are worth.
+
+    `spread` is the variance seen between them, and `all_or_nothing` what it would be if each cluster's members
+    always agreed. When the two are equal, each cluster is worth one sample.
+    """
+    return clusters * (clusters * all_or_nothing + _IMAGINED_SPREAD) / (clusters * spread + _IMAGINED_SPREAD)
 
 
 def _wilson(rate: float, samples: float) -> tuple[float, float]:
