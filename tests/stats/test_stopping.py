@@ -48,3 +48,10 @@ def test_too_few_clusters_to_be_significant_are_never_called_worse(sizes):
         stop.record(index, 0, size)
     assert compare_rates(Counter((size, size, 0, size) for size in sizes)).verdict != "worse"
     assert stop.worse is False
+
+
+def test_more_repeats_in_the_new_run_do_not_look_like_a_drop():
+    stop = EarlyStop([(1, 1)] * 30)
+    for turn, index in enumerate(stop.order):
+        stop.record(index, 4 if turn % 3 == 2 else 5, 5)
+    assert stop.worse is False

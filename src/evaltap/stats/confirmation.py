@@ -1,6 +1,7 @@
 """Is a newly failing case broken, or only flaky?"""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import islice
 
 from evaltap.stats.paired import Pair
@@ -13,6 +14,7 @@ _FLAKY_WEIGHT = 6
 _SCREENING = 2
 
 
+@lru_cache
 def samples_needed(cases: int, flaky: int = 0, fixed: int = 0, base_repeats: int = 1, new_repeats: int = 1) -> int:
     """How many fresh failures in a row confirm a case that passed every repeat before and fails every one now.
 

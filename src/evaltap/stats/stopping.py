@@ -37,8 +37,10 @@ class _Stratum:
         # Size-weighted sums of the first four powers of the change in rate.
         weight = typical * _IMAGINED_CHANGE / len(possible_changes)
         self.powers = [weight * sum(change**power for change in possible_changes) for power in (1, 2, 3, 4)]
+        self.shuffled = self.powers[1]
 
-    def add(self, change: float, size: int) -> None:
+    def add(self, change: float, shuffled: float, size: int) -> None:
+        self.shuffled += size * shuffled
         self.unseen -= size
         self.unseen_squares -= size * size
         self.seen += size
@@ -93,7 +95,7 @@ class EarlyStop:
         self._waiting: dict[int, tuple[int, int]] = {}
         self._pairs: Counter[Pair] = Counter()
         self._seen = self._changed = 0
-        self._sum = self._squares = 0.0
+        self._sum = self._squares = self._shuffled = 0.0
         self._smallest = inf
 
     def record(self, index: int, successes: int, trials: int) -> None:
@@ -111,7 +113,11 @@ class EarlyStop:
     def _add(self, index: int, successes: int, trials: int) -> None:
         base, size = self._baseline[index]
         change = successes / trials - base / size
-        self._stratum_of[index].add(change, size)
+        # With unequal repeats the full run must also pass the shuffling test, which has this variance instead.
+        passes, samples = base + successes, size + trials
+        shuffled = change**2 if size == trials else passes * (samples - passes) / (size * trials * (samples - 1))
+        self._shuffled += shuffled * size * size
+        self._stratum_of[index].add(change, shuffled, size)
         self._pairs[base, size, successes, trials] += 1
         self._seen += 1
         if change:
@@ -122,10 +128,12 @@ class EarlyStop:
 
     def _forecast(self) -> bool | None:
         """The full run is worse when sum + step + 1.96 * sqrt(squares), over all its changes, is below zero."""
-        total, squares = self._sum, self._squares
+        total, squares, shuffled = self._sum, self._squares, self._shuffled
         for stratum in self._strata:
             total += stratum.unseen * stratum.powers[0] / stratum.seen
             squares += stratum.unseen_squares * stratum.powers[1] / stratum.seen
+            shuffled += stratum.unseen_squares * stratum.shuffled / stratum.seen
+        squares = max(squares, shuffled)
         step = self._smallest if self._changed else 1.0
         margin = total + step + Z_95 * sqrt(squares)
         slope = Z_95 / (2 * sqrt(max(squares, _FEWEST_CHANGES * step * step)))
