@@ -1,0 +1,19 @@
+# All people and brands in the cases and the database are invented.
+name: influencers
+target:
+  python: app/agent.py:recommend
+cases: cases.en.jsonl
+evidence: evidence.py:collect
+checks:
+  - python: metrics.py:evidence_coverage
+    threshold: 0.6
+  - python: metrics.py:semantic_relevance
+    threshold: 0.2
+  - python: metrics.py:groundedness
+    threshold: 0.66
+  - python: metrics.py:competitor_check
+  # The averages above let one invented name through beside two real ones. The checks below do not.
+  - python: metrics.py:exactly_three
+  - python: metrics.py:nobody_invented
+  - grounded
+  - language: en
