@@ -37,18 +37,22 @@ def recommend(concept: str, item: str, brand: str) -> str:
 @cache
 def _agent(language: str) -> Any:
     tools = Tools(language)
-    functions = [
+    functions: list[Callable[..., str]] = [
         tools.search_influencers_by_category,
         tools.search_influencers_by_platform,
         tools.search_influencers_by_followers,
         tools.get_influencer_details,
         tools.calculate_match_score,
     ]
+    middleware: list[Any] = [
+        _answer_in_time,
+        ModelCallLimitMiddleware(run_limit=MAX_MODEL_CALLS, exit_behavior="error"),
+    ]
     return create_agent(
         _model(),
         [StructuredTool.from_function(function, handle_tool_error=True) for function in functions],
         system_prompt=SYSTEM_PROMPT,
-        middleware=[_answer_in_time, ModelCallLimitMiddleware(run_limit=MAX_MODEL_CALLS, exit_behavior="error")],
+        middleware=middleware,
     )
 
 
