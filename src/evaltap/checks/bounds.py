@@ -1,6 +1,6 @@
 """How many of something there must be."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec import Meta, Struct
 
@@ -20,13 +20,19 @@ class Bounds(Struct, frozen=True):
         if self.least is not None and self.most is not None and self.least > self.most:
             raise InputError("`min` is above `max`.", "Swap them.", path=("min",))
 
+    @classmethod
+    def needed(cls, exactly: float | None, least: float | None, most: float | None) -> Self:
+        if exactly is None and least is None and most is None:
+            raise InputError("With no bound, anything would pass.", "Give `min` or `max`.")
+        return cls(exactly, least, most)
+
     def unmet(self, number: float) -> str | None:
         """The bound that the number breaks, in words."""
         if self.exactly is not None and number != self.exactly:
             return f"{self.exactly:.15g}"
-        if self.least is not None and number < self.least:
+        if self.least is not None and not number >= self.least:
             return f"at least {self.least:.15g}"
-        if self.most is not None and number > self.most:
+        if self.most is not None and not number <= self.most:
             return f"at most {self.most:.15g}"
         return None
 

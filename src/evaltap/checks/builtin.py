@@ -23,7 +23,8 @@ EXPECTED: Any = object()
 
 
 class Finding(Struct, frozen=True):
-    passed: bool
+    # None if the check does not apply.
+    passed: bool | None
     reason: str = ""
     # A share from 0 to 1, where there is more to say than pass or fail.
     value: float | None = None
@@ -95,7 +96,7 @@ class Builtin:
         problems.raise_any()
         for key, default in self.defaults.items():
             if default is EXPECTED and key not in given:
-                fillers[key] = from_expected(self.options[key], path, (self.name,))
+                fillers[key] = from_expected(self.options[key], path, self.name)
         chosen = {key: value for key, value in fixed.items() if value != self.defaults.get(key, EXPECTED)}
         version = content_hash(as_data([self.name, chosen, templates, path and path.source]))
         if fixed.get("match") is True:
@@ -121,6 +122,8 @@ class Builtin:
         def grade(context: Context) -> list[Score]:
             rule = shared or rule_for(context.case)
             found = self._at_path(rule, context, path, fixed.get("extract", False)) if path else rule(context)
+            if found.passed is None:
+                return [Score(name, "skipped", None, found.reason)]
             value = float(found.passed) if found.value is None else found.value
             return [Score(name, "passed" if found.passed else "failed", value, found.reason)]
 

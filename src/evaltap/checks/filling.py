@@ -13,9 +13,6 @@ from evaltap.text.templates import Template, as_text, is_template
 
 Filler = Callable[[Case], Any]
 
-# Keys that only wrap the reference answer, as in a LangSmith row's `outputs`.
-_WRAPPERS = frozenset({"output", "answer", "expected", "reference", "response", "result", "label"})
-
 
 def has_template(value: Any) -> bool:
     if isinstance(value, str):
@@ -34,8 +31,8 @@ def from_template(value: Any, annotation: Any, is_pattern: bool) -> Filler:
     return filled
 
 
-def from_expected(annotation: Any, path: JsonPath | None, keys: tuple[str, ...]) -> Filler:
-    """`expected`, or its part at the check's path or under one of `keys`."""
+def from_expected(annotation: Any, path: JsonPath | None, key: str) -> Filler:
+    """`expected`, or its part at the check's path, under `key`, or under its only key."""
 
     def filled(case: Case) -> Any:
         expected = case.expected
@@ -44,10 +41,10 @@ def from_expected(annotation: Any, path: JsonPath | None, keys: tuple[str, ...])
         data = data_or_text(expected)
         if path and (found := path.find(data)):
             return _as_option(found[0] if path.singular else found, annotation)
-        if isinstance(data, dict):
-            if named := [key for key in keys if key in data]:
-                expected = data[named[0]]
-            elif len(data) == 1 and (annotation is not Any or (data is expected and data.keys() <= _WRAPPERS)):
+        if isinstance(data, dict) and annotation is not Any:
+            if key in data:
+                expected = data[key]
+            elif len(data) == 1:
                 [expected] = data.values()
         return _as_option(expected, annotation)
 
@@ -56,12 +53,14 @@ def from_expected(annotation: Any, path: JsonPath | None, keys: tuple[str, ...])
 
 def expected_fields(path: JsonPath | None) -> Filler:
     """`expected` as an object or a list."""
-    whole = from_expected(Any, path, ())
+    whole = from_expected(Any, path, "")
 
     def filled(case: Case) -> Any:
-        for fields in (data_or_text(whole(case)), case.expected):
-            if isinstance(fields, dict | list):
-                return fields
+        fields = data_or_text(whole(case))
+        if isinstance(fields, dict) and fields.keys() == {"output"} and isinstance(fields["output"], dict | list):
+            return fields["output"]
+        if isinstance(fields, dict | list):
+            return fields
         raise InputError("`match` needs an `expected` that is an object or a list.", "Use `equals` for one value.")
 
     return filled
@@ -70,13 +69,13 @@ def expected_fields(path: JsonPath | None) -> Filler:
 def _as_option(value: Any, annotation: Any) -> Any:
     if annotation is Any:
         return value
-    # A CSV cell holds a list as JSON text. A citation such as [1] stays text.
-    if isinstance(value, str) and re.match(r'\s*[\[{]\s*["{\]]', value):
-        try:
-            return convert(data_or_text(value), annotation)
-        except InputError:
-            pass
-    return convert(value, annotation)
+    # A CSV cell holds a list as JSON text. A citation such as [1] stays text, where the option takes text.
+    forms = (value, data_or_text(value))
+    first, second = forms[::-1] if isinstance(value, str) and re.match(r'\s*[\[{]\s*["{\]]', value) else forms
+    try:
+        return convert(first, annotation)
+    except InputError:
+        return convert(second, annotation)
 
 
 def _compile(value: Any, is_pattern: bool) -> Callable[[dict[str, Any]], Any]:

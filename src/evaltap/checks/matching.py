@@ -3,7 +3,7 @@
 from typing import Any
 
 from evaltap.checks.builtin import EXPECTED, PASS, Finding, Rule, builtin, fail
-from evaltap.checks.reading import Part, text_of
+from evaltap.checks.reading import Part, all_text_of, text_of
 from evaltap.checks.sameness import comparable, differences, same
 from evaltap.core.check import Context
 from evaltap.core.errors import CheckError, InputError
@@ -14,6 +14,7 @@ from evaltap.text.search import has_term, stands_alone
 Terms = str | list[str]
 
 _REGEX_SECONDS = 5
+_WRAPPERS = frozenset({"output", "answer", "expected", "reference", "response", "result", "label"})
 
 
 @builtin("list")
@@ -22,11 +23,10 @@ def equals(value: Any = EXPECTED, *, ignore_case: bool = False) -> Rule:
 
     def rule(context: Context) -> Finding:
         actual, wanted, output = context.answer, data_or_text(value), context.trace.output
-        if isinstance(wanted, dict) and not isinstance(context, Part):
-            if isinstance(output, dict):
-                actual = output if output.keys() & wanted.keys() else actual
-            elif len(wanted) == 1 and value is context.case.expected and not isinstance(data_or_text(actual), dict):
-                [wanted] = wanted.values()  # A reference answer under a key of the dataset's choosing.
+        if value is context.case.expected and _only_wraps(value, context):
+            [wanted] = value.values()
+        if isinstance(wanted, dict) and isinstance(output, dict) and not isinstance(context, Part):
+            actual = output if output.keys() & wanted.keys() else actual
         if same(actual, wanted, ignore_case):
             return PASS
         return fail(next(differences(*comparable(actual, wanted), ignore_case=ignore_case)))
@@ -69,10 +69,13 @@ def contains(value: Terms = EXPECTED, *, ignore_case: bool = False, whole_word: 
 @builtin("list")
 def not_contains(value: Terms = EXPECTED, *, ignore_case: bool = True, whole_word: bool = False) -> Rule:
     """The answer has none of the texts."""
-    terms = _terms(value, ignore_case)
+    terms = _terms(value, ignore_case, blanks=(" ", "\n", "\n\n", "\t"))
 
     def rule(context: Context) -> Finding:
-        text = normalise(text_of(context), ignore_case)
+        text = text_of(context)
+        if "\\u" in text:
+            text += "\n" + all_text_of(context, with_keys=True)  # JSON may spell a term in escapes.
+        text = normalise(text, ignore_case)
         found = [given for term, given in terms.items() if (has_term(text, term, True) if whole_word else term in text)]
         return fail(f"the answer contains {quote(', '.join(found))}") if found else PASS
 
@@ -134,9 +137,20 @@ def regex(pattern: str, *, ignore_case: bool = False, full: bool = False) -> Rul
     return rule
 
 
-def _terms(value: Terms, ignore_case: bool) -> dict[str, str]:
+def _only_wraps(expected: Any, context: Context) -> bool:
+    """Whether the one key of `expected` just holds the reference answer, as in a LangSmith row."""
+    if not isinstance(expected, dict) or len(expected) != 1:
+        return False
+    [key], answer = expected, data_or_text(context.answer)
+    if isinstance(answer, dict):
+        return key in _WRAPPERS and key not in answer
+    # {"approved": true} is not {"rejected": true}.
+    return key in _WRAPPERS or isinstance(context, Part) or not isinstance(context.trace.output, dict)
+
+
+def _terms(value: Terms, ignore_case: bool, blanks: tuple[str, ...] = ()) -> dict[str, str]:
     """Each term as it is searched for, with its spelling as given."""
     terms = {normalise(term, ignore_case): term for term in ([value] if isinstance(value, str) else value)}
-    if not terms or "" in terms or any(term != " " and not term.strip(" ") for term in terms):
+    if not terms or any(not term.strip() and term not in blanks for term in terms):
         raise InputError("The text to look for is empty, so it would decide nothing.", "Fill it in.")
     return terms

@@ -6,7 +6,7 @@ from typing import Any
 from evaltap.core.answer import without_reasoning
 from evaltap.core.check import Context
 from evaltap.core.errors import CheckError, Unanswered
-from evaltap.text.jsontext import NotJson, extract_json, parse_json
+from evaltap.text.jsontext import NotJson, data_or_text, extract_json, parse_json
 from evaltap.text.select import JsonPath
 from evaltap.text.templates import as_text
 
@@ -52,7 +52,7 @@ def _without_reasoning(values: list[Any]) -> list[Any]:
     return [without_reasoning(value) if isinstance(value, str) else value for value in values]
 
 
-def text_of(context: Context) -> str:
+def text_of(context: Context, keep_indent: bool = False) -> str:
     """The answer as text. A list of plain values is one line for each."""
     answer = context.answer
     if not isinstance(answer, str):
@@ -66,7 +66,13 @@ def text_of(context: Context) -> str:
     text = answer.strip()
     if not text and not isinstance(context, Part):
         raise Unanswered("the answer is empty")
-    return text
+    return answer if keep_indent else text
+
+
+def all_text_of(context: Context, with_keys: bool = False) -> str:
+    """The answer's text or, if it is data or JSON, each of its values on a line."""
+    data = data_or_text(context.answer)
+    return "\n".join(map(as_text, leaves(data, with_keys))) if isinstance(data, dict | list) else text_of(context)
 
 
 def data_of(context: Context, extract: bool = False, keys: Iterable[str] = ()) -> Any:

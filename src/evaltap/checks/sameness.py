@@ -46,8 +46,7 @@ def differences(
             yield from differences(item, value, (*steps, index), ignore_case=ignore_case, partial=partial)
     elif not _same_plain(actual, wanted, ignore_case):
         kinds = ("", "") if kind_of(actual) == kind_of(wanted) else (f" ({kind_of(actual)})", f" ({kind_of(wanted)})")
-        subject = place(steps) if steps else "the answer"
-        yield f"{subject} is {quote(actual)}{kinds[0]}, expected {quote(wanted)}{kinds[1]}"
+        yield f"{place(steps)} is {quote(actual)}{kinds[0]}, expected {quote(wanted)}{kinds[1]}"
 
 
 def kind_of(value: Any) -> str:

@@ -31,13 +31,13 @@ def read_schema(file: Path) -> dict[str, Any]:
     return converted
 
 
-def schema_problem_finder(schema: Any, formats: bool = True) -> Callable[[Any], str | None]:
+def schema_problem_finder(schema: Any, root: tuple[str, ...] = ()) -> Callable[[Any], str | None]:
     """A function that gives the first way in which data breaks the schema."""
-    validator = _validator(schema if isinstance(schema, str) else json_text(schema), formats)
+    validator = _validator(schema if isinstance(schema, str) else json_text(schema))
 
     def first_problem(data: Any) -> str | None:
         try:
-            return None if validator.is_valid(data) else _describe(next(validator.iter_errors(data)))
+            return None if validator.is_valid(data) else _describe(next(validator.iter_errors(data)), root)
         except ValueError as error:
             raise CheckError(f"The data cannot be checked against the schema: {error}") from None
 
@@ -55,11 +55,11 @@ def place(steps: Sequence[str | int]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _validator(schema_text: str, formats: bool) -> Any:
+def _validator(schema_text: str) -> Any:
     import jsonschema_rs
 
     try:
-        return jsonschema_rs.validator_for(parse_json(schema_text), retriever=_refuse, validate_formats=formats)
+        return jsonschema_rs.validator_for(parse_json(schema_text), retriever=_refuse, validate_formats=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         problem = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"The schema is not valid: {problem}.", "Correct it.", path=("schema",)) from None
@@ -69,8 +69,8 @@ def _refuse(uri: str) -> Any:
     raise ValueError("other files and URLs are never fetched, so put the definition under `$defs`")
 
 
-def _describe(error: Any) -> str:
-    where, keyword = place(error.instance_path), error.schema_path[-1] if error.schema_path else ""
+def _describe(error: Any, root: tuple[str, ...]) -> str:
+    where, keyword = place((*root, *error.instance_path)), error.schema_path[-1] if error.schema_path else ""
     if keyword == "required":
         return f"{where} has no `{clip(error.kind.property)}`"
     if unexpected := getattr(error.kind, "unexpected", None):

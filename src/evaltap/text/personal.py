@@ -1,0 +1,38 @@
+"""Personal data and keys in normalised text, found by their form."""
+
+import re
+from collections.abc import Callable, Iterator
+
+_START, _END = r"(?<![A-Za-z\d_])(?<!\d[-.])", r"(?![A-Za-z\d]|[-.]\d)"
+_MONTH_AND_DAY = r"(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+_PHONES = (
+    r"\+[1-9]\d{0,2}[ .-]?\(?\d{1,4}\)?(?:[ .-]?\d){6,10}",
+    r"01[016789][ .-]?\d{3,4}[ .-]?\d{4}|0[789]0\d{8}",  # Korean and Japanese mobiles.
+    r"\(?0[1-9]\d{0,2}(?:\) ?|[ .-])\d{3,4}[ .-]\d{4}",
+    r"(?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])\d{3}[ .-]\d{4}",
+    r"1[3-9]\d[ -]?\d{4}[ -]?\d{4}",  # Chinese mobiles.
+)
+_PATTERNS = {
+    "email": r"(?<![A-Za-z\d._%+-])[A-Za-z\d._%+-]++@(?:[A-Za-z\d-]{1,63}+\.){1,8}[A-Za-z]{2,}",
+    "national_id": rf"{_START}(?:\d\d{_MONTH_AND_DAY}(?: ?[-–] ?| )?[1-8]\d{{6}}"  # Korea.
+    rf"|[1-8]\d{{5}}(?:19|20)\d\d{_MONTH_AND_DAY}\d{{3}}[\dXx]"  # China.
+    rf"|(?!000|666|9)\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}){_END}",  # United States.
+    "card": rf"{_START}(?:[2-69]\d{{3}}(?:[ -]?\d{{4}}){{3}}|3[47]\d\d[ -]?\d{{6}}[ -]?\d{{5}}){_END}",
+    "phone": rf"{_START}(?:{'|'.join(_PHONES)}){_END}",
+    # The store puts a marker in place of the keys that it knows.
+    "api_key": r"\[redacted:[^\]\s]{1,40}\]|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----|(?<![A-Za-z\d_-])"
+    r"(?:sk-(?=[\w-]{0,200}\d)|[sr]k_live_|gh[pousr]_|github_pat_|xox[abpr]-|AIza|hf_|gsk_)[A-Za-z\d_-]{20,}"
+    r"|(?<![A-Z\d])AKIA[A-Z\d]{16}",
+}
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+_CONFIRMATIONS: dict[str, Callable[[str], bool]] = {"card": _passes_luhn}
+
+
+def personal_data(text: str, kind: str) -> Iterator[str]:
+    return filter(_CONFIRMATIONS.get(kind), re.findall(_PATTERNS[kind], text))
