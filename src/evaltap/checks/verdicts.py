@@ -49,7 +49,7 @@ def _read_fields(fields: Mapping[str, Any], name: str, threshold: float | None) 
     if score is not None:
         return _read_number(score, name, reason or (_as_text(label) if label else ""), threshold)
     if isinstance(label, str | dict) and label:
-        if threshold is not None:
+        if threshold is not None and math.isfinite(threshold):
             raise CheckError("the check has a threshold but returned a label: return a number")
         return Score(name, "measured", _as_text(label), reason)
     if label is not None:

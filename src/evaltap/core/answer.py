@@ -31,6 +31,12 @@ def answer_of(output: Any) -> Any:
     return without_reasoning(output) if isinstance(output, str) else output
 
 
+def transcript_in(output: Any) -> list[dict[str, Any]] | None:
+    """The list of chat messages that an output is, or holds under one of its keys."""
+    candidates = output.values() if isinstance(output, dict) else (output,)
+    return next(filter(_is_transcript, candidates), None)
+
+
 def without_reasoning(text: str) -> str:
     if "<" not in text or text.lstrip().startswith(("{", "[")):
         return text  # Tags inside JSON strings are data.

@@ -1,9 +1,11 @@
 """A test case."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from evaltap.core.errors import InputError
 from evaltap.core.jsondata import content_hash
 
 
@@ -27,3 +29,16 @@ class Case(Struct, omit_defaults=True, gc=False):
     def content_hash(self) -> str:
         """Equal for two cases that ask the same of the app and of the checks."""
         return content_hash((self.inputs, self.expected, self.metadata or None))
+
+
+def for_each_case(cases: Sequence[Case], check: Callable[[Case], object]) -> None:
+    """Raise the problem of the first case that has one, saying how many more do."""
+    first, count = None, 0
+    for case in cases:
+        try:
+            check(case)
+        except InputError as error:
+            first, count = first or (case, error), count + 1
+    if first:
+        more = f" and {count - 1} more" if count > 1 else ""
+        raise first[1].at(f"case {first[0].id}{more}")

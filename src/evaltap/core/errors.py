@@ -47,6 +47,9 @@ class InputError(EvaltapError):
         """The same problems, with `place` for those that have none."""
         return self.of(structs.replace(problem, place=problem.place or place) for problem in self.problems)
 
+    def without_paths(self) -> Self:
+        return self.of(structs.replace(problem, path=()) for problem in self.problems)
+
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
 
@@ -61,6 +64,19 @@ class AppError(EvaltapError):
 
 class Unavailable(EvaltapError):
     """No case can succeed: the server is unreachable, the model unknown or the key refused."""
+
+    def __init__(self, message: str, run: str | None = None) -> None:
+        super().__init__(message)
+        # The run that this stopped. All that it had finished is stored.
+        self.run = run
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run. All that it had finished is stored."""
+
+    def __init__(self, run: str | None) -> None:
+        super().__init__(f"Run {run} is stored, and can be resumed." if run else "No case had started.")
+        self.run = run
 
 
 class Unanswered(EvaltapError):

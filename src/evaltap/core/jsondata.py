@@ -1,7 +1,7 @@
 """Any Python value as JSON data, and hashes of content."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -12,8 +12,16 @@ from evaltap.core.limits import MAX_NESTING
 
 _SCALARS = frozenset({int, float, bool, type(None)})
 
-to_json = msgspec.json.Encoder().encode
-_to_sorted_json = msgspec.json.Encoder(order="sorted").encode
+
+def _plain_text(value: object) -> str:
+    """msgspec does not take subclasses of str, such as `NumberText`."""
+    if not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} is not JSON data")
+    return str(value)
+
+
+to_json = msgspec.json.Encoder(enc_hook=_plain_text).encode
+_to_sorted_json = msgspec.json.Encoder(enc_hook=_plain_text, order="sorted").encode
 
 
 def json_text(value: object) -> str:
@@ -24,6 +32,12 @@ def json_text(value: object) -> str:
 def content_hash(value: object, length: int = 16) -> str:
     """A hex digest of JSON data. The order of keys does not matter."""
     return blake2b(_to_sorted_json(value), digest_size=length // 2).hexdigest()
+
+
+def shared_prefix(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many items two sequences begin with in common."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def valid_text(text: str) -> str:

@@ -32,6 +32,8 @@ class Result(Struct, omit_defaults=True, gc=False):
     cost: float | None = None
     live_calls: int = 0
     replayed_calls: int = 0
+    # By tool: how many calls it got, and how many of those failed.
+    tools: dict[str, tuple[int, int]] = {}
 
 
 def outcome_of(scores: Iterable[Score]) -> Outcome:

@@ -4,6 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
+TIMED_OUT = "timed out"
+PROMPT_CUT = "prompt probably cut to fit the context"
+
 
 class ToolCall(Struct, omit_defaults=True):
     name: str

@@ -23,3 +23,13 @@ class Variant(Struct, frozen=True, omit_defaults=True):
     examples: Annotated[list[Example], Meta(description="Sent as turns before the user's message.")] = []
     model: Annotated[str | None, Meta(description="Another model on the same server.")] = None
     params: Annotated[dict[str, Any], Meta(description="Request parameters. null removes one.")] = {}
+
+    def unapplied(self, applied: set[str]) -> str | None:
+        """Why a run in which only these parts changed a request has not tested this variant."""
+        for index, replacement in enumerate(self.replace):
+            if f"replace[{index}]" not in applied:
+                return (
+                    f'The variant replaces "{replacement.old[:80]}", which no request holds. '
+                    "`evaltap prompts RUN` shows the prompts as they were sent."
+                )
+        return None if applied else "The variant changed no request. Make it differ from what the app already sends."

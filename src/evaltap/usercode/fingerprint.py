@@ -26,7 +26,7 @@ def name_of(function: Any) -> str:
 def own_file(module: ModuleType | None) -> Path | None:
     """The source file of a module that is the user's, not a library's."""
     file = getattr(module, "__dict__", {}).get("__file__")
-    if not isinstance(file, str) or not file.endswith(".py") or _is_library(file):
+    if not isinstance(file, str) or not file.endswith(".py") or is_library(file):
         return None
     return Path(file).resolve() if Path(file).is_file() else None
 
@@ -85,8 +85,12 @@ class _Walker:
             return self._function(value, depth)
         if isinstance(value, ModuleType):
             return value.__name__
+        if isinstance(value, Path):
+            return value.name
         kind = value if isinstance(value, type) else type(value)
-        if (module := sys.modules.get(kind.__module__)) and not _is_library(getattr(module, "__file__", "")):
+        if not self._first_visit(value, ""):
+            return kind.__qualname__
+        if (module := sys.modules.get(kind.__module__)) and not is_library(getattr(module, "__file__", "")):
             self._follow(vars(module), kind.__qualname__.partition(".")[0])
         # Public settings only: private fields hold clients and caches, which differ from run to run.
         fields = {} if value is kind else getattr(value, "__dict__", {})
@@ -99,7 +103,7 @@ class _Walker:
         code = function.__code__
         cells = [cell.cell_contents for cell in function.__closure__ or () if "empty" not in repr(cell)[-7:]]
         bound = self.value([function.__defaults__, function.__kwdefaults__, cells], depth)
-        if _is_library(code.co_filename):
+        if is_library(code.co_filename):
             return [function.__qualname__, bound]
         for name in _names_in_code(code):
             self._follow(function.__globals__, name)
@@ -135,7 +139,7 @@ class _Walker:
         return True
 
 
-def _is_library(file: str | None) -> bool:
+def is_library(file: str | None) -> bool:
     standard = str(Path(functools.__file__).parent)
     ours = str(Path(__file__).parent.parent)
     return file is None or "-packages" in file or file.startswith((standard, ours, "<frozen"))

@@ -70,7 +70,7 @@ def _file_of(location: str, folder: Path) -> Path | None:
         if not (folder / location).is_file():
             raise InputError(f"There is no file `{location}` in {folder}.", "Paths are relative to the suite file.")
         return (folder / location).resolve()
-    stems = [Path(root, *location.split(".")) for root in (folder, *sys.path)]
+    stems = [Path(root, *location.split(".")) for root in [str(folder), *sys.path]]
     return next((f for stem in stems for f in (Path(f"{stem}.py"), stem / "__init__.py") if f.is_file()), None)
 
 

@@ -1,0 +1,1 @@
+"""Everything that evaltap does, as Python functions. `evaltap` itself exports them."""

@@ -1,0 +1,190 @@
+"""`evaluate` and `aevaluate`, with LangSmith's arguments."""
+
+import math
+from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from evaltap.api.results import Results
+from evaltap.api.running import adjusted, finish, replay_mode, run_id
+from evaltap.checks.python import python_check
+from evaltap.checks.verdicts import read_verdicts
+from evaltap.core.case import Case
+from evaltap.core.check import Check, Context
+from evaltap.core.errors import InputError, did_you_mean
+from evaltap.core.gate import Gate, Positive
+from evaltap.core.jsondata import as_data
+from evaltap.core.options import convert
+from evaltap.core.run import TargetIdentity
+from evaltap.core.score import Score
+from evaltap.core.variant import Variant
+from evaltap.datasets import read_cases
+from evaltap.engine.loops import CallersLoop, Loop, OwnLoop, run_blocking
+from evaltap.engine.reading import executions_of
+from evaltap.engine.session import Session
+from evaltap.engine.starting import RunOptions, open_rescoring, open_run
+from evaltap.store import Store
+from evaltap.suite import DEFAULT_TIMEOUT, Evidence, Suite
+from evaltap.targets.python import PythonTarget
+from evaltap.targets.target import Target
+from evaltap.usercode import describe, fingerprint, name_of
+from evaltap.usercode.arguments import EVIDENCE_ARGUMENTS, bind_by_name
+
+Data = str | PathLike[str] | Iterable[Any]
+Evaluators = Sequence[Check | Callable[..., Any]]
+
+# What LangSmith's `max_concurrency=None`, "no limit", becomes.
+_UNLIMITED = 32
+_SUMMARY_ARGUMENTS = {"runs": "run", "examples": "example"} | {n: n for n in ("inputs", "outputs", "reference_outputs")}
+
+
+class Options(TypedDict, total=False):
+    summary_evaluators: Sequence[Callable[..., Any]] | None
+    metadata: dict[str, Any] | None
+    experiment_prefix: str | None
+    description: str | None
+    max_concurrency: int | None
+    num_repetitions: int
+    # Ours. They mean what they do in a suite file and on the command line.
+    evidence: Callable[..., Any] | None
+    timeout: float
+    variant: dict[str, Any] | None
+    gate: dict[str, Any] | None
+    high_stakes: Sequence[str]
+    resume: bool
+    replay: bool
+    offline: bool
+    recording: str | Path | None
+    # LangSmith's, with nothing to do here: nothing is uploaded, and every case counts.
+    client: Any
+    blocking: bool
+    upload_results: bool
+    error_handling: str
+    disable_evaluator_tracing: bool
+
+
+def evaluate(
+    target: Any, /, data: Data | None = None, evaluators: Evaluators | None = None, **options: Unpack[Options]
+) -> Results:
+    """Call `target` on each case of `data`, score it with `evaluators`, and store the run.
+
+    `target` is a function, a LangChain runnable or a DSPy module; or a stored run, or its id, to score again.
+    """
+    return run_blocking(_evaluate(OwnLoop(), target, data, evaluators or (), options))
+
+
+async def aevaluate(
+    target: Any,
+    /,
+    data: Data | AsyncIterable[Any] | None = None,
+    evaluators: Evaluators | None = None,
+    **options: Unpack[Options],
+) -> Results:
+    """`evaluate` on the caller's event loop."""
+    rows = [row async for row in data] if isinstance(data, AsyncIterable) else data
+    return await _evaluate(CallersLoop(), target, rows, evaluators or (), options)
+
+
+async def _evaluate(host: Loop, target: Any, data: Data | None, evaluators: Evaluators, options: Options) -> Results:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise InputError(f"`evaluate` has no argument `{name}`.", did_you_mean(name, Options.__annotations__))
+    is_stored = isinstance(target, str | Results)
+    cases = [] if data is None and is_stored else _read(data)
+    suite = _suite(target, cases, evaluators, options, prefer_async=isinstance(host, CallersLoop))
+    summarisers = [(name_of(each), _bind_summariser(each)) for each in options.get("summary_evaluators") or ()]
+    with Store() as store:
+        if is_stored:
+            opening = open_rescoring(suite, store, host, store.find(run_id(target)))
+        else:
+            run_options = RunOptions(
+                variant=next(iter(suite.variants), None),
+                replay=replay_mode(options.get("replay") or bool(suite.recording), options.get("offline", False)),
+                resume=options.get("resume", False),
+                description=options.get("description"),
+                metadata=as_data(options.get("metadata") or {}),
+            )
+            opening = open_run(suite, store, host, run_options)
+        results = await finish(store, opening, partial(_summarise, host, summarisers) if summarisers else None)
+    if results.gate.verdict == "invalid":
+        raise InputError(" ".join(results.gate.reasons), place=f"run {results.id}")
+    return results
+
+
+def _read(data: Data | None) -> list[Case]:
+    if data is None:
+        raise InputError("`data` is missing.", "Give a list of dicts, or a file's path.")
+    if isinstance(data, str) and not Path(data).suffix:
+        fix = "Give a file's path or a list. For a LangSmith dataset, pass `Client().list_examples(dataset_name=...)`."
+        raise InputError(f"`{data}` is not a file of cases.", fix)
+    try:
+        return read_cases(Path(data) if isinstance(data, str | PathLike) else data)
+    except InputError as error:
+        raise error.under("data") from None
+
+
+def _suite(app: Any, cases: list[Case], evaluators: Evaluators, options: Options, *, prefer_async: bool) -> Suite:
+    def load_target() -> Target:
+        return PythonTarget(app, TargetIdentity("python", name_of(app), fingerprint(app)), prefer_async=prefer_async)
+
+    def option(name: str, kind: Any, default: Any = None) -> Any:
+        value = options.get(name)
+        try:
+            return default if value is None else convert(value, kind)
+        except InputError as error:
+            raise error.under(name) from None
+
+    evidence, variant = options.get("evidence"), option("variant", Variant)
+    suite = Suite(
+        name=options.get("experiment_prefix") or name_of(app),
+        cases=cases,
+        load_target=load_target,
+        checks=[_as_check(each) for each in evaluators],
+        evidence=evidence and Evidence.of(evidence),
+        timeout=option("timeout", Positive, DEFAULT_TIMEOUT),
+        variants={"variant": variant} if variant else {},
+        gate=option("gate", Gate),
+        high_stakes=option("high_stakes", list[str], []),
+        parallel_checks=True,
+    )
+    limit = options.get("max_concurrency", 0)
+    concurrency = _UNLIMITED if limit is None else limit or 1
+    return adjusted(
+        suite, repeats=options.get("num_repetitions"), concurrency=concurrency, recording=options.get("recording")
+    )
+
+
+def _as_check(evaluator: Check | Callable[..., Any]) -> Check:
+    if isinstance(evaluator, Check):
+        return evaluator
+    # `checks.json` for `checks.json()`, as a suite file allows.
+    is_factory = type(evaluator).__module__.startswith("evaltap.checks")
+    check: Check = evaluator() if is_factory else python_check(evaluator)
+    return check
+
+
+def _bind_summariser(function: Callable[..., Any]) -> Callable[[list[Context]], Any]:
+    def each(argument: str) -> Callable[[list[Context]], list[Any]]:
+        return lambda contexts: list(map(EVIDENCE_ARGUMENTS[argument], contexts))
+
+    sources = {plural: each(single) for plural, single in _SUMMARY_ARGUMENTS.items()}
+    return bind_by_name(function, sources, pair=("runs", "examples"))
+
+
+async def _summarise(
+    host: Loop, summarisers: list[tuple[str, Callable[[list[Context]], Any]]], session: Session
+) -> None:
+    stored = executions_of(session.store, session.run)
+    contexts = [Context(each.case, each.trace, each.evidence, each.repeat) for each in stored]
+    scores = []
+    for name, summarise in summarisers:
+        try:
+            returned = summarise(contexts)
+            if hasattr(returned, "__await__"):
+                returned = await host.wait(host.loop.create_task(returned))
+            # They have no pass mark: an accuracy of 0.9 is not a failure.
+            scores += [Score(s.name, "measured", s.value, s.reason) for s in read_verdicts(returned, name, -math.inf)]
+        except Exception as error:  # noqa: BLE001 - the user's code
+            scores.append(Score(name, "error", None, describe(error)))
+    session.run.summary_scores = scores

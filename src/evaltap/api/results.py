@@ -1,0 +1,213 @@
+"""What a run returns."""
+
+import io
+from collections.abc import AsyncIterator, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, TextIO
+
+from msgspec import Struct
+
+from evaltap.compare.thresholds import decide_alone
+from evaltap.core.check import Context
+from evaltap.core.errors import InputError
+from evaltap.core.gate import Decision
+from evaltap.core.jsondata import json_text
+from evaltap.core.run import Run
+from evaltap.core.score import Score
+from evaltap.core.summary import Interval, Summary
+from evaltap.engine.reading import Execution, executions_of, summary_of
+from evaltap.report.blocks import Block, Line
+from evaltap.store import Store
+from evaltap.text.templates import as_json
+from evaltap.usercode.arguments import ExampleView, RunView
+
+ReportFormat = Literal["text", "markdown", "json"]
+ExportFormat = Literal["jsonl", "csv", "recording"]
+
+
+class EvaluationResult(Struct):
+    """A score, shaped like LangSmith's. One that is an error has no `score`."""
+
+    key: str
+    score: float | None
+    value: str | None
+    comment: str | None
+    status: str
+
+    @classmethod
+    def of(cls, score: Score) -> "EvaluationResult":
+        label = score.value if isinstance(score.value, str) else None
+        number = None if isinstance(score.value, str) else score.value
+        return cls(score.name, number, label, score.reason or None, score.status)
+
+
+class Results:
+    """A stored run. Its executions are read from the store as they are asked for."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self.run = run
+        self.summary: Summary = summary_of(store, run)
+        self.gate: Decision = run.decision or decide_alone(run, self.summary)
+        self._home = store.home
+
+    @property
+    def id(self) -> str:
+        return self.run.id
+
+    @property
+    def experiment_name(self) -> str:
+        return f"{self.run.suite}-{self.run.id}"
+
+    @property
+    def pass_rate(self) -> float:
+        return self.summary.pass_rate
+
+    @property
+    def interval(self) -> Interval:
+        return self.summary.interval
+
+    @property
+    def exit_code(self) -> int:
+        """As the command line's: 0 only if the gate passed."""
+        return self.gate.exit_code
+
+    @property
+    def summary_results(self) -> dict[str, list[EvaluationResult]]:
+        return {"results": list(map(EvaluationResult.of, self.run.summary_scores))}
+
+    def executions(self, case: str | None = None, *, requests: bool = True) -> Iterator[Execution]:
+        """Each execution's case, trace, evidence and result, in case order."""
+        with Store(self._home) as store:
+            yield from executions_of(store, self.run, requests=requests, case_id=case)
+
+    def rows(self, *, calls: bool = False) -> Iterator[dict[str, Any]]:
+        """The rows of `evaltap export`."""
+        from evaltap.report.export import export_row
+
+        return (export_row(each, calls=calls) for each in self.executions(requests=calls))
+
+    def export(self, out: TextIO | str | Path, format: ExportFormat = "jsonl", *, calls: bool = False) -> None:
+        if isinstance(out, str | Path):
+            # Excel takes a CSV without the mark for the system's old encoding, and garbles Korean.
+            with open_output(out, "utf-8-sig" if format == "csv" else "utf-8") as file:
+                self.export(file, format, calls=calls)
+        elif format == "csv":
+            from evaltap.report.export import write_csv
+
+            with Store(self._home) as store:
+                names = {s.name: None for *_, result in store.executions(self.run).results() for s in result.scores}
+            write_csv(self.rows(), list(names), out)
+        elif format == "recording":
+            write_recording([self], out)
+        else:
+            out.writelines(f"{json_text(row)}\n" for row in self.rows(calls=calls))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        from evaltap.report.run_view import run_document
+
+        return run_document(self.run, self.summary, self.gate)
+
+    def blocks(self, cases: int = 0, *, passed: bool = False) -> Iterator[Block]:
+        """The summary, and up to `cases` executions that did not pass or, with `passed`, of any kind."""
+        from evaltap.report.case_view import cases_table
+        from evaltap.report.run_view import decision_blocks, run_blocks
+
+        yield from run_blocks(self.run, self.summary)
+        total = len(self) - (0 if passed else self.summary.passed)
+        if cases and total:
+            wanted = (
+                e for e in self.executions(requests=False) if passed or not e.result or e.result.outcome != "passed"
+            )
+            yield cases_table(islice(wanted, min(cases, total)))
+            if total > cases:
+                yield Line(f"These are the first {cases:,} of {total:,}.", "dim")
+        yield from decision_blocks(self.gate)
+
+    def report(self, format: ReportFormat = "text", *, cases: int = 20) -> str:
+        if format == "json":
+            return as_json(self.to_dict(), 2) + "\n"
+        return render(self.blocks(cases), format)
+
+    def to_pandas(self) -> Any:
+        """With LangSmith's column names."""
+        import pandas  # type: ignore[import-untyped]
+
+        records = []
+        for row in self:
+            run, example = row["run"], row["example"]
+            parts = {"inputs": example.inputs, "outputs": run.outputs, "reference": example.outputs or {}}
+            record = {f"{part}.{key}": value for part, values in parts.items() for key, value in values.items()}
+            scores = row["evaluation_results"]["results"]
+            record |= {f"feedback.{each.key}": each.value if each.score is None else each.score for each in scores}
+            records.append(
+                record | {"error": run.error, "execution_time": run.latency, "example_id": example.id, "id": run.id}
+            )
+        return pandas.DataFrame(records)
+
+    def wait(self) -> None:
+        """For LangSmith's `blocking=False`. A run has always ended by the time that it is returned."""
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for each in self.executions(requests=False):
+            scores = each.result.scores if each.result else []
+            yield {
+                "run": RunView(Context(each.case, each.trace, each.evidence, each.repeat)),
+                "example": ExampleView(each.case),
+                "evaluation_results": {"results": list(map(EvaluationResult.of, scores))},
+            }
+
+    async def __aiter__(self) -> AsyncIterator[dict[str, Any]]:
+        for row in self:
+            yield row
+
+    def __len__(self) -> int:
+        return self.summary.cases * self.summary.repeats - self.summary.unfinished
+
+    def __str__(self) -> str:
+        return self.report(cases=0).rstrip()
+
+    def __repr__(self) -> str:
+        total = self.summary.cases * self.summary.repeats
+        return f"<Results {self.experiment_name}: {self.summary.passed} of {total} passed, gate {self.gate.verdict}>"
+
+
+def report_format(path: Path | None) -> ReportFormat:
+    """The format that a file's name suggests."""
+    formats: dict[str, ReportFormat] = {"": "text", ".txt": "text", ".md": "markdown", ".json": "json"}
+    suffix = path.suffix.lower() if path else ""
+    if suffix not in formats:
+        raise InputError(
+            f"There is no `{suffix}` report.", f"Use {', '.join(filter(None, formats))}, or give --format."
+        )
+    return formats[suffix]
+
+
+def render(blocks: Iterator[Block], format: str) -> str:
+    if format == "markdown":
+        from evaltap.report.markdown import to_markdown
+
+        return to_markdown(blocks)
+    from evaltap.report.terminal import print_blocks
+
+    print_blocks(blocks, text := io.StringIO())
+    return text.getvalue()
+
+
+def write_recording(results: list[Results], out: TextIO) -> None:
+    """The model replies of these runs, for a suite's `recording`."""
+    from evaltap.tap.recordings import recording_lines
+
+    if not any(each.summary.calls.live or each.summary.calls.replayed for each in results):
+        raise InputError(f"The tap saw no model call in run {results[0].id}.", "There is nothing to export.")
+    with Store(results[0]._home) as store:
+        out.writelines(f"{line.decode()}\n" for line in recording_lines(store, [each.run for each in results]))
+
+
+def open_output(path: str | Path, encoding: str = "utf-8") -> TextIO:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        return Path(path).open("w", encoding=encoding, newline="")
+    except OSError as error:
+        raise InputError(f"Cannot write here: {error.strerror}.", "Choose another file.", place=str(path)) from None

@@ -1,0 +1,77 @@
+"""The list of commands, and how the process ends."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from evaltap.cli import inspecting, running, starting
+from evaltap.cli.output import Finished, complain, exit_now, print_json, take_standard_output
+from evaltap.core.version import __version__
+
+_COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
+    "Start": {"schema": starting.schema},
+    "Run": {"run": running.run, "score": running.score},
+    "Look": {
+        "list": inspecting.list_runs,
+        "show": inspecting.show,
+        "report": inspecting.report,
+        "export": inspecting.export,
+    },
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="evaltap",
+        help="Test, compare and tune the LLM app you actually ship, without changing it.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for title, commands in _COMMANDS.items():
+        group = Group.create_ordered(title)
+        for position, (name, function) in enumerate(commands.items()):
+            app.command(function, name=name, group=group, sort_key=position)
+    return app
+
+
+def main() -> NoReturn:
+    try:
+        command, arguments, _ = build_app().parse_args(exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        _fail(f"{error} See `evaltap --help`.", 2)
+    if command.__module__.startswith("evaltap"):
+        take_standard_output()
+    try:
+        outcome = command(*arguments.args, **arguments.kwargs)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os._exit(0)  # The reader, such as `head`, has had enough.
+    except BaseException as error:  # noqa: BLE001 - an uncaught one would exit with 1, which means "the gate failed"
+        _fail_with(error)
+    if isinstance(outcome, Finished) and outcome.left_work_running:
+        exit_now(outcome.exit_code)
+    sys.exit(outcome.exit_code if isinstance(outcome, Finished) else 0)
+
+
+def _fail_with(error: BaseException) -> NoReturn:
+    import traceback
+
+    from evaltap.core.errors import EvaltapError, InputError, Unavailable
+
+    if isinstance(error, KeyboardInterrupt):
+        _fail("Interrupted.", 3)
+    if isinstance(error, EvaltapError):
+        _fail(str(error), 2 if isinstance(error, InputError | Unavailable) else 3)
+    _fail(f"{''.join(traceback.format_exception(error))}This is a fault in evaltap. Please report it.", 3)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    message = complain(message)
+    if "--json" in sys.argv:
+        print_json({"error": message})
+    sys.exit(exit_code)

@@ -1,0 +1,79 @@
+"""Standard output, kept for our results alone."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn, TextIO
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    from evaltap.report.blocks import Block
+
+Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
+RunName = Annotated[str, Parameter(help="An id, its first characters, a baseline's name, or latest.")]
+OutFile = Annotated[Path | None, Parameter(help="Write to this file.")]
+
+_taken: list[TextIO] = []
+
+
+class Finished(NamedTuple):
+    exit_code: int
+    # A case timed out or was interrupted, and its threads may never end.
+    left_work_running: bool = False
+
+
+def take_standard_output() -> None:
+    """From here on, whatever else is printed goes to standard error, even from C code or a child process."""
+    sys.stdout.flush()
+    _taken.append(os.fdopen(os.dup(1), "w", encoding="utf-8", newline="", buffering=1 if os.isatty(1) else -1))
+    os.dup2(2, 1)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+
+
+def results_out() -> TextIO:
+    return _taken[-1] if _taken else sys.stdout
+
+
+def print_json(document: object) -> None:
+    from evaltap.text.templates import as_json
+
+    print(as_json(document, 2), file=results_out(), flush=True)
+
+
+def print_blocks(blocks: "Iterable[Block]") -> None:
+    from evaltap.report import terminal
+
+    terminal.print_blocks(blocks, results_out())
+
+
+def write_text(text: str, path: Path | None) -> None:
+    from evaltap.api.results import open_output
+
+    if path is None:
+        print(text, end="", file=results_out(), flush=True)
+        return
+    with open_output(path) as file:
+        file.write(text)
+
+
+def complain(message: str) -> str:
+    """Print to standard error. Returns the message as it was printed."""
+    from evaltap.core.secrets import Secrets
+    from evaltap.report.blocks import visible
+
+    secrets = Secrets()
+    secrets.add_environment(os.environ)
+    message = visible(secrets.mask_text(message))
+    print(message, file=sys.stderr)
+    return message
+
+
+def exit_now(exit_code: int) -> NoReturn:
+    """Python would wait for the app's own threads."""
+    for stream in (results_out(), sys.stdout, sys.stderr):
+        stream.flush()
+    os._exit(exit_code)

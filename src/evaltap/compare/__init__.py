@@ -1,0 +1,1 @@
+"""Pairs runs, and decides the gate."""

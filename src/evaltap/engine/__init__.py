@@ -1,0 +1,1 @@
+"""Orders the work, runs it, resumes it and scores it."""

@@ -1,0 +1,99 @@
+"""The event loop that async work runs on, and how the engine waits for it."""
+
+import atexit
+import sys
+import threading
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+_own = threading.local()
+
+
+def run_blocking(engine: Coroutine[Any, Any, T]) -> T:
+    """Run engine code that was given an `OwnLoop`. It never suspends, so the app's code finds no loop running."""
+    try:
+        engine.send(None)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    raise AssertionError("the engine awaited something other than its loop")
+
+
+class CallersLoop:
+    """The loop on which the caller awaits the engine."""
+
+    @property
+    def loop(self) -> "asyncio.AbstractEventLoop":
+        import asyncio
+
+        return asyncio.get_running_loop()
+
+    async def wait(self, future: "asyncio.Future[T]") -> T:
+        return await future
+
+    async def breathe(self) -> None:
+        """Let the caller's other tasks run, and its cancellation arrive."""
+        import asyncio
+
+        await asyncio.sleep(0)
+
+
+class OwnLoop:
+    """A loop that turns only while the engine waits, on the thread that loaded the app.
+
+    It outlives the run: an app's async clients keep connections that belong to it.
+    """
+
+    @property
+    def loop(self) -> "asyncio.AbstractEventLoop":
+        if not hasattr(_own, "loop"):
+            import asyncio
+
+            _own.loop = asyncio.new_event_loop()
+            atexit.register(_close, _own.loop)
+        loop: asyncio.AbstractEventLoop = _own.loop
+        return loop
+
+    async def wait(self, future: "asyncio.Future[T]") -> T:
+        if not is_inside_loop():
+            return self.loop.run_until_complete(future)
+        # A notebook's loop is running on this thread, and a thread can run only one.
+        if not hasattr(_own, "helper"):
+            from concurrent.futures import ThreadPoolExecutor
+
+            _own.helper = ThreadPoolExecutor(1, "evaltap-loop")
+        turning = _own.helper.submit(self.loop.run_until_complete, future)
+        try:
+            result: T = turning.result()
+        except KeyboardInterrupt:
+            self.loop.call_soon_threadsafe(future.cancel)
+            turning.exception()
+            raise
+        return result
+
+    async def breathe(self) -> None:
+        pass
+
+
+Loop = CallersLoop | OwnLoop
+
+
+def is_inside_loop() -> bool:
+    if "asyncio" not in sys.modules:
+        return False
+    try:
+        sys.modules["asyncio"].get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _close(loop: "asyncio.AbstractEventLoop") -> None:
+    if not loop.is_running():
+        loop.set_exception_handler(lambda *_: None)  # Tasks of timed-out cases may be left. They were reported.
+        loop.close()

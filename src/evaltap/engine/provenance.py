@@ -1,0 +1,119 @@
+"""What exactly was tested: the commit, the models and the prompts."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evaltap.core.errors import InputError
+from evaltap.core.jsondata import content_hash
+from evaltap.core.run import ModelIdentity, Run
+from evaltap.core.trace import PROMPT_CUT, ModelCall, Trace
+from evaltap.core.urls import split_url
+from evaltap.wire import FORMATS
+
+_MAX_PROMPTS = 20
+_MAX_MODELS = 50
+_LOOK_UP_SECONDS = 3
+
+
+def git_commit(folder: Path) -> str | None:
+    """With `-dirty` if tracked files have changed."""
+    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        return None
+    import subprocess
+
+    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.strip() or None
+
+
+class Provenance:
+    """Fills in a run's models and prompts from its traces."""
+
+    def __init__(self, run: Run, prompts: Iterable[str], recorded: Iterable[ModelIdentity] = ()) -> None:
+        self._run = run
+        self._recorded_digests = {model.name: model.digest for model in recorded}
+        self._models = {(model.origin, model.name): model for model in run.models}
+        self._asked: set[tuple[str, str]] = set()
+        # A prompt target's templates say more than the prompts made from them.
+        self._reads_prompts = not prompts
+        run.prompts |= {content_hash(prompt): prompt for prompt in prompts}
+
+    def observe(self, trace: Trace) -> bool:
+        """Returns whether the run has changed. Flags a prompt that filled the model's context."""
+        changed = False
+        for call in trace.calls:
+            if call.role == "app" and call.reply.error is None:
+                changed |= self._observe_model(call)
+                if call.prompt_cut and PROMPT_CUT not in trace.flags:
+                    trace.flags.append(PROMPT_CUT)
+                if self._reads_prompts and len(self._run.prompts) < _MAX_PROMPTS:
+                    changed |= self._observe_prompt(call)
+        return changed
+
+    def _observe_model(self, call: ModelCall) -> bool:
+        key = (split_url(call.url)[0], call.model)
+        model, changed = self._models.get(key), False
+        if model is None:
+            if len(self._models) >= _MAX_MODELS:
+                return False
+            params = FORMATS[call.format].params(call.request)
+            served_as = call.reply.model if call.reply.model != call.model else None
+            model = self._models[key] = ModelIdentity(call.model, key[0], params, served_as)
+            model.digest = self._recorded_digests.get(call.model) if call.replayed else None
+            self._run.models.append(model)
+            changed = True
+        is_ollama = not call.replayed and (call.format.startswith("ollama") or key[0].endswith(":11434"))
+        if is_ollama and key not in self._asked:
+            self._asked.add(key)
+            model.digest, changed = _ask_ollama(model, "tags").get("digest", model.digest), True
+        # Ollama reports a cut prompt as exactly the size of its context, which is a round number.
+        tokens = call.reply.input_tokens or 0
+        if model.context_tokens is None and (call.prompt_cut or (is_ollama and tokens and tokens % 128 == 0)):
+            reported = _ask_ollama(model, "ps").get("context_length") if is_ollama else None
+            model.context_tokens, changed = reported or (tokens if call.prompt_cut else None), True
+        call.prompt_cut |= tokens == model.context_tokens
+        return changed
+
+    def _observe_prompt(self, call: ModelCall) -> bool:
+        messages = FORMATS[call.format].messages(call.request)
+        if (
+            not messages
+            or messages[0].role != "system"
+            or (name := content_hash(messages[0].text)) in self._run.prompts
+        ):
+            return False
+        self._run.prompts[name] = messages[0].text
+        return True
+
+
+def require_same_weights(run: Run) -> None:
+    for model in run.models:
+        if model.digest and _ask_ollama(model, "tags").get("digest", model.digest) != model.digest:
+            raise InputError(f"The model `{model.name}` has changed since run {run.id} began.", "Start a new run.")
+
+
+def _ask_ollama(model: ModelIdentity, listing: str) -> dict[str, Any]:
+    """The model's entry in one of Ollama's lists. Empty if the server has none, or is not Ollama."""
+    from http.client import HTTPConnection, HTTPException, HTTPSConnection
+
+    scheme, _, host = model.origin.partition("://")
+    connection = (HTTPSConnection if scheme == "https" else HTTPConnection)(host, timeout=_LOOK_UP_SECONDS)
+    try:
+        connection.request("GET", f"/api/{listing}")
+        listed = msgspec.json.decode(connection.getresponse().read(), type=_Listing)
+    except (OSError, HTTPException, msgspec.DecodeError):
+        return {}
+    finally:
+        connection.close()
+    names = (model.name.lower(), f"{model.name.lower()}:latest")
+    return next((entry for entry in listed.models if str(entry.get("name")).lower() in names), {})
+
+
+class _Listing(msgspec.Struct):
+    models: list[dict[str, Any]]

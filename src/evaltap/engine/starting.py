@@ -1,0 +1,219 @@
+"""Opens a session: for a new run, a resumed one, or one that scores stored traces again."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct, structs
+
+from evaltap.core.case import Case
+from evaltap.core.errors import InputError
+from evaltap.core.jsondata import content_hash
+from evaltap.core.run import ReplayMode, Run
+from evaltap.core.version import __version__
+from evaltap.engine.loops import Loop
+from evaltap.engine.pipeline import App
+from evaltap.engine.provenance import Provenance, git_commit, require_same_weights
+from evaltap.engine.runner import Runner
+from evaltap.engine.session import Session
+from evaltap.store import Store
+from evaltap.suite import Suite
+from evaltap.tap import OUTSIDE, Tap, current_scope
+from evaltap.tap.http import Http
+from evaltap.tap.replay import Replay
+from evaltap.targets.target import Target
+
+
+class RunOptions(Struct, frozen=True, kw_only=True):
+    variant: str | None = None
+    replay: ReplayMode = "live"
+    # Go on with the suite's last run.
+    resume: bool = False
+    description: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+@asynccontextmanager
+async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) -> AsyncIterator[Session]:
+    """Every mistake that can be found without calling the app is raised before the run is created."""
+    variant = suite.variant(options.variant)
+    suite.validate(suite.cases)
+    target = suite.load_target()
+    store.secrets.add_environment(os.environ)  # Importing the app may have read a .env file.
+    try:
+        target.prepare(suite.cases)
+    except InputError as error:
+        raise suite.located(error.under("target")) from None
+    if variant and not target.is_live:
+        raise InputError("Recorded outputs cannot change, so they have no variants.", "Leave out --variant.")
+    run = _describe(suite, options, target)
+    earlier = _run_to_resume(store, run) if options.resume else None
+    recording, recorded_models = None, []
+    if suite.recording and options.replay != "live":
+        from evaltap.tap.recordings import load_recording
+
+        recording, header = load_recording(store, suite.recording)
+        recorded_models = header.models
+
+    async with AsyncExitStack() as stack:
+        if earlier:
+            run, cases = earlier, _resume(suite, store, earlier, run)
+        else:
+            run.id, cases = store.new_id(), suite.cases
+        replay = Replay(store.replies, run.id, run.replay, run.repeats, resumed=bool(earlier), recording=recording)
+        tap, http = Tap(store, replay, variant, suite.high_stakes), Http()
+        runner = stack.enter_context(_running(host))
+
+        async def close() -> None:
+            if target.opens_on_loop or http.is_open:
+                await runner.complete(_close(target, http))
+            else:
+                await target.close()
+
+        stack.push_async_callback(close)
+        await (runner.complete(target.open(tap, http)) if target.opens_on_loop else target.open(tap, http))
+        provenance = Provenance(run, target.prompts, recorded_models)
+        if earlier:
+            store.save(run)
+        else:
+            _create(store, run, cases)
+        session = Session(suite, cases, store, run, runner, App(target, tap, provenance))
+        async with session.saving():
+            yield session
+
+
+@asynccontextmanager
+async def open_rescoring(
+    suite: Suite, store: Store, host: Loop, source: Run, *, keep_evidence: bool = False
+) -> AsyncIterator[Session]:
+    """A new run that shares `source`'s traces. A case that still has its inputs is graded as the suite now has it."""
+    if keep_evidence and source.evidence is None:
+        raise InputError(f"Run {source.id} has no evidence to keep.", "Leave out --keep-evidence.")
+    if source.status == "running":
+        raise InputError(f"Run {source.id} is still going.", "Wait for it, or stop it first.")
+    present = {case.id: case for case in suite.cases}
+    cases = []
+    for stored in store.executions(source).cases(unmask=True):
+        case = present.get(stored.id)
+        cases.append(case if case and case.inputs == stored.inputs else stored)
+    suite.validate(cases)
+    run = structs.replace(
+        source,
+        id=store.new_id(),
+        created=_now(),
+        traces_from=source.traces_from or source.id,
+        checks=[check.identity for check in suite.checks],
+        evidence=source.evidence if keep_evidence else suite.evidence_version,
+        gate=suite.gate,
+        evaltap_version=__version__,
+        status="running",
+        stopped=None,
+        summary=None,
+        decision=None,
+        summary_scores=[],
+    )
+    _create(store, run, cases)
+    with _running(host) as runner:
+        session = Session(suite, cases, store, run, runner)
+        session.evidence_from = store.executions(source) if keep_evidence else None
+        async with session.saving():
+            yield session
+
+
+@contextmanager
+def _running(host: Loop) -> Iterator[Runner]:
+    token = current_scope.set(OUTSIDE)
+    try:
+        with closing(Runner(host)) as runner:
+            yield runner
+    finally:
+        current_scope.reset(token)
+
+
+async def _close(target: Target, http: Http) -> None:
+    try:
+        await target.close()
+    finally:
+        await http.close()
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _describe(suite: Suite, options: RunOptions, target: Target) -> Run:
+    return Run(
+        created=_now(),
+        suite=suite.name,
+        suite_file=str(suite.file) if suite.file else None,
+        variant=options.variant,
+        overrides=suite.variant(options.variant),
+        target=target.identity,
+        cases=len(suite.cases),
+        repeats=suite.repeats,
+        checks=[check.identity for check in suite.checks],
+        evidence=suite.evidence_version,
+        gate=suite.gate,
+        replay=options.replay,
+        git_commit=git_commit(suite.folder),
+        evaltap_version=__version__,
+        description=options.description,
+        metadata=options.metadata,
+    )
+
+
+def _create(store: Store, run: Run, cases: list[Case]) -> None:
+    hashes = [case.content_hash() for case in cases]
+    run.cases_hash = content_hash(sorted(hashes))
+    store.create(run, cases, hashes)
+
+
+def _run_to_resume(store: Store, fresh: Run) -> Run | None:
+    """The last run of this suite under this variant, unless a later one under another is unfinished."""
+    runs = [run for run in store.runs() if (run.suite, run.traces_from) == (fresh.suite, None)]
+    same = next((run for run in runs if run.variant == fresh.variant), None)
+    if runs and runs[0].status != "complete" and (same is None or same.status == "complete"):
+        how = f"with `--variant {runs[0].variant}`" if runs[0].variant else "without --variant"
+        raise InputError(f"Run {runs[0].id} is of another variant.", f"Resume it {how}, or start a new run.")
+    return same
+
+
+def _resume(suite: Suite, store: Store, run: Run, fresh: Run) -> list[Case]:
+    """Claim the run, bring its checks up to date, and return the suite's cases in the run's order."""
+    executions = store.executions(run)
+    stored = list(executions.cases(unmask=True))
+    present = {case.id: case for case in suite.cases}
+    same_cases = len(stored) == len(present) and all(
+        case.id in present and present[case.id].inputs == case.inputs for case in stored
+    )
+    changes = {
+        "model" if run.target.label != fresh.target.label and run.target.kind == "prompt" else "target": (
+            (run.target.kind, run.target.version) != (fresh.target.kind, fresh.target.version)
+        ),
+        "variant": run.overrides != fresh.overrides,
+        "cases": not same_cases,
+        "repeats": run.repeats != fresh.repeats,
+    }
+    if changed := [what for what, differs in changes.items() if differs]:
+        fix = "Start a new run. With --replay, it reuses every model call that is unchanged."
+        raise InputError(f"Run {run.id} cannot be resumed: its {' and '.join(changed)} changed.", fix)
+    if fresh.replay != "offline":
+        require_same_weights(run)
+    store.claim(run.id)
+    cases = [present[case.id] for case in stored]
+    # Scoring is cheap beside the app, and results from two versions of a check must not mix.
+    regrade = (run.checks, run.evidence) != (fresh.checks, fresh.evidence) or any(
+        case.checks or (case.expected, case.metadata) != (old.expected, old.metadata)
+        for case, old in zip(cases, stored, strict=True)
+    )
+    if regrade:
+        executions.forget_results()
+    hashes = [case.content_hash() for case in cases]
+    executions.put_cases(cases, hashes)
+    run.checks, run.evidence, run.gate = fresh.checks, fresh.evidence, fresh.gate
+    run.cases_hash = content_hash(sorted(hashes))
+    run.replay = run.replay if fresh.replay == "live" and run.replay == "replay" else fresh.replay
+    run.status, run.stopped, run.summary, run.decision = "running", None, None, None
+    return cases

@@ -1,0 +1,93 @@
+"""Stage 1's product: a trace, from what the app returned and what the tap saw."""
+
+from typing import Any
+
+from evaltap import wire
+from evaltap.core.answer import transcript_in
+from evaltap.core.jsondata import as_data, to_json
+from evaltap.core.limits import MAX_BODY_BYTES, MEBIBYTE
+from evaltap.core.trace import TIMED_OUT, Trace
+from evaltap.engine.runner import Work
+from evaltap.engine.watchdog import TimeUp
+from evaltap.models.client import is_unknown_model
+from evaltap.tap import Scope
+from evaltap.tap.tap import UNFINISHED
+from evaltap.targets.target import Produced
+from evaltap.usercode import describe, format_traceback
+
+
+def trace_of(work: Work, *, timed: bool) -> tuple[Trace, Any]:
+    """The trace, and the object that the app returned if the trace holds only a picture of it."""
+    scope, returned, error = work.scope, work.value, work.error
+    trace = Trace(seconds=round(work.seconds + scope.saved_seconds, 6) if timed else None)
+    scope.state = "finished"
+    if isinstance(error, TimeUp):
+        scope.state = "stopped"
+        scope.flag(TIMED_OUT)
+    if type(returned) is Produced:
+        trace.turns, trace.files, trace.error = returned.turns, returned.files, returned.error
+        trace.traceback, returned = returned.log, returned.output
+    if error is None:
+        try:
+            _take_output(trace, returned)
+        except Exception as raised:  # noqa: BLE001 - turning objects into data runs the user's code
+            error = raised
+    if error is not None:
+        timed_out = f"Timed out after {work.clock.limit:g} s. If the app needs longer, raise `timeout`."
+        trace.error = timed_out if isinstance(error, TimeUp) else describe(error)
+        trace.traceback = format_traceback(error)
+    if scope.calls or scope.faults or scope.flags:
+        _take_calls(trace, scope)
+    if not trace.calls and type(trace.output) is not str and (transcript := transcript_in(trace.output)):
+        trace.tool_calls = wire.read_transcript(transcript)
+    return trace, returned if trace.from_objects else None
+
+
+def _take_output(trace: Trace, returned: Any) -> None:
+    output = as_data(returned)
+    # A character takes at most four bytes, so most text need not be encoded to be measured.
+    if (type(output) is not str or len(output) * 4 > MAX_BODY_BYTES) and len(to_json(output)) > MAX_BODY_BYTES:
+        trace.error = f"The output is over the limit of {MAX_BODY_BYTES // MEBIBYTE} MiB."
+        return
+    trace.output = output
+    trace.from_objects = output is not returned and not _is_plain(returned)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain(item) for key, item in value.items())
+    return (
+        all(map(_is_plain, value)) if type(value) is list else value is None or type(value) in (str, int, float, bool)
+    )
+
+
+def _take_calls(trace: Trace, scope: Scope) -> None:
+    trace.calls = list(scope.calls)
+    calls = trace.app_calls
+    if any(call.reply.tool_calls for call in calls):
+        trace.tool_calls = wire.tool_calls_of(calls)
+    trace.tools = wire.tools_of(calls)
+    for call in calls:
+        if call.reply.cut_short:
+            scope.flag("reply cut short by the token limit")
+    if calls and calls[-1].reply.error and trace.error is None:
+        scope.flag("the app's last model call failed" if calls[-1].reply.error != UNFINISHED else "call left running")
+    trace.flags = list(scope.flags)
+    if scope.faults:
+        # What the tap did is the cause of whatever the app did next.
+        trace.error = next(iter(scope.faults.values()))
+
+
+def unavailable_cause(trace: Trace) -> str | None:
+    """Why the app could not use its model at all, if that is what happened."""
+    calls = trace.calls
+    if not calls or any(call.reply.error is None for call in calls) or (error := calls[-1].reply.error) is None:
+        return None
+    last = calls[-1]
+    if last.status == 0 and error.startswith("Cannot reach"):
+        return f"{error} Start the app's model server."
+    if last.status in (401, 403):
+        return f"{last.url} refused the app's key ({error})."
+    if last.status == 404 or (last.status == 400 and is_unknown_model(error)):
+        return f"{last.url} does not know the model `{last.model}` ({error})."
+    return None

@@ -1,0 +1,1 @@
+"""What people read: view models, and their terminal, Markdown and file forms."""

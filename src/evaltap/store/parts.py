@@ -1,0 +1,91 @@
+"""Requests with their messages stored once, since an agent resends its history on every call.
+
+A list becomes a chain of parts, each naming the one before it. Lists that begin alike share those
+parts, and a request holds only the hash of the last.
+"""
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from evaltap.core.errors import StoreError
+from evaltap.core.jsondata import to_json
+from evaltap.store.database import Database
+
+# Below this, a value is cheaper to repeat than to refer to.
+_SHARED_FROM_BYTES = 400
+_CACHED_BYTES = 16 * 1024 * 1024
+_LIST, _VALUE = "$list", "$value"
+
+
+class Parts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: dict[str, tuple[str | None, bytes]] = {}
+        self._known_bytes = 0
+
+    def pack(self, request: dict[str, Any]) -> dict[str, Any]:
+        if len(to_json(request)) < _SHARED_FROM_BYTES and not any(map(_is_reference, request.values())):
+            return request
+        return {key: self._pack_value(value) for key, value in request.items()}
+
+    def unpack(self, packed: dict[str, Any], *, unmask: bool = False) -> dict[str, Any]:
+        request = dict(packed)
+        for key, value in packed.items():
+            if _is_reference(value):
+                [(kind, last)] = value.items()
+                data = b"[%s]" % b",".join(reversed([body for _, _, body in self._chain(last)]))
+                items = msgspec.json.decode(self._database.secrets.unmask(data) if unmask else data)
+                request[key] = items if kind == _LIST else items[0]
+        return request
+
+    def used_by(self, packed: dict[str, Any], skip: set[str]) -> Iterator[tuple[str, str | None, bytes]]:
+        """The parts of a packed request that are not in `skip`, oldest first. They are added to it."""
+        for value in filter(_is_reference, packed.values()):
+            for part in reversed(list(self._chain(next(iter(value.values())), skip))):
+                skip.add(part[0])
+                yield part
+
+    def add(self, parent: str | None, body: bytes, name: str = "") -> str:
+        name = name or blake2b(body, digest_size=12, key=(parent or "").encode()).hexdigest()
+        if name not in self._known:
+            self._database.write("INSERT OR IGNORE INTO parts VALUES (?, ?, ?)", name, parent, body)
+            self._remember(name, parent, body)
+        return name
+
+    def _pack_value(self, value: Any) -> Any:
+        if isinstance(value, list) and value:
+            return {_LIST: self._add_chain(value)}
+        if _is_reference(value) or (isinstance(value, str | dict) and len(to_json(value)) >= _SHARED_FROM_BYTES):
+            return {_VALUE: self._add_chain([value])}
+        return value
+
+    def _add_chain(self, items: Iterable[Any]) -> str | None:
+        last = None
+        for item in items:
+            last = self.add(last, self._database.encode(item))
+        return last
+
+    def _chain(self, name: str | None, until: Iterable[str] = ()) -> Iterator[tuple[str, str | None, bytes]]:
+        while name is not None and name not in until:
+            if (part := self._known.get(name)) is None:
+                self._database.commit()
+                rows = self._database.read("SELECT parent, body FROM parts WHERE hash = ?", name)
+                if not rows:
+                    raise StoreError(f"The store {self._database.path} lacks a message that a request refers to.")
+                part = rows[0]
+                self._remember(name, *part)
+            yield name, part[0], part[1]
+            name = part[0]
+
+    def _remember(self, name: str, parent: str | None, body: bytes) -> None:
+        if self._known_bytes > _CACHED_BYTES:
+            self._known, self._known_bytes = {}, 0
+        self._known[name] = (parent, body)
+        self._known_bytes += len(body) + 200
+
+
+def _is_reference(value: Any) -> bool:
+    return type(value) is dict and len(value) == 1 and (_LIST in value or _VALUE in value)

@@ -1,0 +1,172 @@
+"""The suite file."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, structs
+
+from evaltap.checks.specs import build_check, check_json_schema
+from evaltap.core.case import Case
+from evaltap.core.errors import InputError, Problem
+from evaltap.core.gate import Gate, Positive
+from evaltap.core.options import Problems, convert
+from evaltap.core.variant import Variant
+from evaltap.datasets import Document, load_yaml, read_cases
+from evaltap.models import ModelSpec
+from evaltap.suite.suite import DEFAULT_TIMEOUT, Concurrency, Evidence, Repeats, Suite
+from evaltap.targets.conversation import ConversationSpec
+from evaltap.targets.spec import TargetSpec, load_target
+from evaltap.targets.target import Target
+from evaltap.usercode import describe, load_object
+
+
+class CasesSpec(Struct, frozen=True):
+    file: Annotated[str, Meta(description="A file of cases, or file.py:name for a list or a function.")]
+    columns: Annotated[dict[str, str], Meta(description="Our name for a column, then the file's.")] = {}
+    ignore: Annotated[list[str], Meta(description="Columns to leave out.")] = []
+    sheet: str | None = None
+
+
+class SuiteFile(Struct, frozen=True):
+    """An evaltap suite."""
+
+    target: TargetSpec
+    cases: Any
+    name: Annotated[str | None, Meta(description="By default, the file's name.")] = None
+    evidence: Annotated[str | None, Meta(description="file.py:function that collects facts for the checks.")] = None
+    model: Annotated[ModelSpec | None, Meta(description="For a prompt. It may also go under `target`.")] = None
+    checks: list[Any] = []
+    repeats: Repeats = 1
+    concurrency: Concurrency | None = None
+    timeout: Annotated[Positive, Meta(description="Seconds per case.")] = DEFAULT_TIMEOUT
+    variants: dict[str, Variant] = {}
+    gate: Gate | None = None
+    conversation: ConversationSpec | None = None
+    high_stakes: Annotated[list[str], Meta(description="Tools that the agent is stopped from running.")] = []
+    recording: Annotated[str | None, Meta(description="A file of replies for --replay and --offline.")] = None
+
+
+def load_suite(path: str | Path) -> Suite:
+    """Read a suite file, with its cases and checks. The app is not loaded."""
+    path = Path(path)
+    if path.is_dir():
+        path /= "suite.yaml"
+    document = load_yaml(path)
+    locate = partial(_locate, document, path)
+    try:
+        return _build(document.data, path.absolute(), locate)
+    except InputError as error:
+        raise locate(error) from None
+
+
+def suite_json_schema() -> dict[str, Any]:
+    """For editors."""
+    (_, cases), definitions = msgspec.json.schema_components([SuiteFile, CasesSpec])
+    for definition in definitions.values():
+        definition["additionalProperties"] = False
+    schema = definitions.pop("SuiteFile")
+    rows = {"type": "array", "items": {"type": "object"}}
+    schema["properties"]["cases"] = {"anyOf": [{"type": "string"}, rows, cases]}
+    schema["properties"]["checks"] = {"type": "array", "items": check_json_schema()}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "$defs": definitions}
+
+
+def _build(written: Any, path: Path, locate: Callable[[InputError], InputError]) -> Suite:
+    folder, problems = path.parent, Problems()
+    if not isinstance(written, Mapping):
+        raise InputError("A suite is a mapping with `target`, `cases` and `checks`.", "`evaltap init` writes one.")
+    spec: SuiteFile | None = problems.attempt(partial(convert, written, SuiteFile))
+    # From what was written, so that these problems are reported together with any above.
+    specs = written.get("checks") if isinstance(written.get("checks"), list) else []
+    checks = [problems.attempt(partial(build_check, each, folder), "checks", i) for i, each in enumerate(specs or [])]
+    if spec is None:
+        raise InputError.of(problems.found)
+    if spec.model and spec.target.model:
+        problems.add("`model` is given here and under `target`.", "Keep one.", "model")
+    target = structs.replace(spec.target, model=spec.target.model or spec.model)
+    problems.attempt(lambda: target.kind, "target")
+    cases = problems.attempt(partial(_read_cases, written["cases"], folder, spec.target.recorded_columns), "cases")
+    reference = spec.evidence
+    evidence = reference and problems.attempt(lambda: Evidence.of(load_object(reference, folder)), "evidence")
+    for name, variant in spec.variants.items():
+        if variant == Variant():
+            problems.add(
+                "This variant changes nothing.", "Give it `system`, `replace` or another key.", "variants", name
+            )
+    if spec.target.recorded_columns and cases:
+        _check_recorded(written, len(cases[0].recorded), spec, problems)
+    if cases and not checks and not any(case.checks for case in cases):
+        problems.add("The suite has no checks, so no case could pass.", "Add some under `checks`.", "checks")
+    problems.raise_any()
+    assert cases is not None
+
+    def load() -> Target:
+        try:
+            return load_target(target, folder, spec.conversation)
+        except InputError as error:
+            raise locate(error.under("target")) from None
+
+    return Suite(
+        name=spec.name or (folder.name if path.stem == "suite" else path.stem),
+        cases=cases,
+        load_target=load,
+        checks=[check for check in checks if check],
+        evidence=evidence or None,
+        repeats=len(cases[0].recorded) or spec.repeats,
+        concurrency=spec.concurrency,
+        timeout=spec.timeout,
+        variants=spec.variants,
+        gate=spec.gate,
+        high_stakes=spec.high_stakes,
+        recording=folder / spec.recording if spec.recording else None,
+        file=path,
+        locate=locate,
+    )
+
+
+def _check_recorded(written: Mapping[str, Any], outputs: int, spec: SuiteFile, problems: Problems) -> None:
+    if "repeats" in written and spec.repeats != outputs:
+        fix = "Remove `repeats`. For several outputs a case, map a column to `repeat`."
+        problems.add(f"Each case has {outputs} recorded output{'s' * (outputs > 1)}.", fix, "repeats")
+    if spec.conversation:
+        problems.add("Recorded outputs cannot hold a new conversation.", "Remove `conversation`.", "conversation")
+
+
+def _read_cases(written: Any, folder: Path, recorded: list[str]) -> list[Case]:
+    if isinstance(written, list):
+        return read_cases(written, recorded=recorded)
+    if not isinstance(written, str | Mapping):
+        raise InputError("This must be a file's name or a list of cases.", "Write `cases: cases.csv`, for one.")
+    spec: CasesSpec = convert({"file": written} if isinstance(written, str) else written, CasesSpec)
+    read = partial(read_cases, columns=spec.columns, ignore=spec.ignore, recorded=recorded, sheet=spec.sheet)
+    if ".py:" not in spec.file:
+        return read(folder / spec.file)
+    source = load_object(spec.file, folder)
+    try:
+        rows = source() if callable(source) else source
+        rows = list(rows) if hasattr(rows, "__next__") else rows
+    except Exception as error:
+        raise InputError(f"`{spec.file}` failed: {describe(error)}.", "It must return a list of dicts.") from error
+    try:
+        return read(rows)
+    except InputError as error:
+        raise InputError.of(
+            structs.replace(problem, place=f"{spec.file}, item {problem.path[0]}" if problem.path else "", path=())
+            for problem in error.problems
+        ) from None
+
+
+def _locate(document: Document, path: Path, error: InputError) -> InputError:
+    def placed(problem: Problem) -> Problem:
+        at_top = problem.path[:2] == ("target", "model") and "model" in document.data
+        line = f"{path}:{document.line_of(problem.path[at_top:])}"
+        if problem.place and not problem.place.startswith("case "):
+            return problem
+        key = next((f"`{key}`" for key in reversed(problem.path) if isinstance(key, str)), "")
+        subject = problem.place or (key if problem.message.startswith(("Expected", "Invalid", "This must")) else "")
+        return structs.replace(problem, place=f"{line}: {subject}" if subject else line)
+
+    return InputError.of(map(placed, error.problems))

@@ -1,0 +1,245 @@
+"""What happens to a model call, whichever way it came in."""
+
+import threading
+from collections import Counter
+from collections.abc import Collection, Mapping
+from time import monotonic
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from evaltap import wire
+from evaltap.core.errors import AppError
+from evaltap.core.jsondata import as_data, to_json
+from evaltap.core.limits import MAX_BODY_BYTES, MEBIBYTE
+from evaltap.core.trace import ModelCall, Reply
+from evaltap.core.urls import is_local, public_url, split_url
+from evaltap.core.variant import Variant
+from evaltap.store import RecordedReply, ReplyKey, Store
+from evaltap.tap.exchange import Exchange, RawReply
+from evaltap.tap.prices import Price, Pricer
+from evaltap.tap.replay import Replay, request_hash
+from evaltap.tap.scope import Scope
+from evaltap.wire import Format
+
+UNFINISHED = "The call had not ended when the case did."
+# No SDK retries this status.
+_REFUSED = 400
+
+
+class Tap:
+    """One run's tap. Any thread may call it."""
+
+    def __init__(
+        self, store: Store, replay: Replay, variant: Variant | None = None, high_stakes: Collection[str] = ()
+    ) -> None:
+        self.secrets = store.secrets
+        self.replay = replay
+        self.variant = variant
+        self.high_stakes = frozenset(high_stakes)
+        # The parts of the variant that have changed a request.
+        self.applied: set[str] = set()
+        # By URL: calls that belonged to no case, and calls in an unknown format.
+        self.stray_calls: Counter[str] = Counter()
+        self.unknown_calls: Counter[str] = Counter()
+        self.saw_call = False
+        self.saw_local_server = False
+        self._store = store
+        self._pricers: dict[tuple[str, str], Pricer] = {}
+        self._lock = threading.RLock()
+
+    def intercept(self, scope: Scope | None, url: str, headers: Mapping[str, str], body: bytes) -> Exchange | None:
+        """Take a POST of the app's. None if it is no model call that we can read: let it go untouched."""
+        path = split_url(url)[1]
+        if not wire.may_be_model_call(path):
+            return None
+        request = _parse(body)
+        format = wire.detect(path, request) if request is not None else None
+        if format is None and request is not None and not wire.looks_like_model_call(path, request):
+            return None
+        self.secrets.add_request(url, headers)
+        if format is None or request is None:
+            return self._meet_unknown(scope, url)
+        return self.begin(scope, format, url, request)
+
+    def begin(
+        self,
+        scope: Scope | None,
+        format: Format,
+        url: str,
+        request: dict[str, Any],
+        *,
+        role: str = "app",
+        price: Price | None = None,
+    ) -> Exchange:
+        """Rewrite a call, and answer it if it must not or need not reach the model."""
+        if scope is not None and scope.state == "stopped":
+            return Exchange(url, answer=_refusal(format, "This case has ended and may make no more model calls."))
+        exchange = Exchange(url, format=format, hold=bool(self.high_stakes))
+        if self.variant and role == "app":
+            request = self._rewrite(exchange, format, self.variant, request)
+        if self.high_stakes and _asks_for_several(format, request):
+            return Exchange(url, answer=_refusal(format, "Several replies to one request cannot be checked for tools."))
+        if scope is None or scope.state == "finished":
+            return self._meet_stray(exchange, format)
+
+        self.saw_call = True
+        origin, path = split_url(exchange.url)
+        call = ModelCall(format.name, origin + path, format.model(path, request), request, Reply(error=UNFINISHED), 0)
+        call.role, call.started = role, scope.clock.elapsed
+        hashed = request_hash(format, path, request)
+        with self._lock:
+            nth = scope.asked[hashed] = scope.asked.get(hashed, -1) + 1
+            scope.calls.append(call)
+        exchange.scope, exchange.call = scope, call
+        exchange.key = key = ReplyKey(hashed, scope.repeat, nth, scope.case_id)
+
+        if recorded := self.replay.find(key, origin):
+            call.replayed, call.seconds, call.cost = True, recorded.seconds, recorded.cost
+            scope.saved_seconds += recorded.seconds
+            exchange.answer = self.finish(exchange, RawReply(200, recorded.content_type, recorded.body.encode()))
+        elif self.replay.mode == "offline":
+            scope.calls.remove(call)
+            scope.faults[hashed] = self.replay.explain_miss(format, request, key)
+            exchange.answer = _refusal(format, scope.faults[hashed])
+        else:
+            if (pricer := self._pricers.get((origin, call.model))) is None:
+                with scope.clock.paused():
+                    pricer = self._pricers[origin, call.model] = Pricer(format.provider, origin, call.model, price)
+                self.saw_local_server |= format.provider == "ollama" or is_local(origin)
+            exchange.pricer, exchange.sent_at = pricer, monotonic()
+        return exchange
+
+    def finish(self, exchange: Exchange, raw: RawReply, *, commit: bool = True) -> RawReply:
+        """Take the whole reply, or all that came before the connection broke. Returns what the app must get.
+
+        Without `commit`, the caller commits before anything else can go wrong.
+        """
+        format, scope, call = exchange.format, exchange.scope, exchange.call
+        if format is None or exchange.ended:
+            return raw
+        if len(raw.body) > MAX_BODY_BYTES:
+            reply = Reply(error=f"The reply is over the limit of {MAX_BODY_BYTES // MEBIBYTE} MiB.")
+        else:
+            reply = format.read_reply(raw.status, raw.body)
+        if scope and call and exchange.key:
+            self._end(exchange, raw.status, reply)
+            if reply.error is None:
+                self._keep(exchange, scope, call, exchange.key, raw)
+                if commit and not call.replayed:
+                    self._store.commit()
+            elif 200 <= raw.status < 300:
+                # No client raises on a cut stream, so the app would take half an answer for a whole one.
+                scope.faults[exchange.key.request_hash] = f"The model's reply was broken: {reply.error}"
+        return self._guard(format, scope, reply, raw) if self.high_stakes else raw
+
+    def abandon(self, exchange: Exchange, raw: RawReply) -> None:
+        """The app closed the reply, of which `raw` is what had come. SDKs do that at a stream's final event."""
+        if exchange.format is None or exchange.ended:
+            return
+        if exchange.format.read_reply(raw.status, raw.body).error is None or not 200 <= raw.status < 300:
+            self.finish(exchange, raw)
+        elif b'"error"' in raw.body[-2000:] or b"response.failed" in raw.body:
+            self.finish(exchange, raw)  # SDKs also close it at an error event.
+        else:
+            self._end(exchange, raw.status, Reply(error="The app closed the stream before its end."))
+
+    def fail(self, exchange: Exchange, message: str) -> None:
+        """No reply came: the server was unreachable, or the app gave up waiting."""
+        if not exchange.ended:
+            self._end(exchange, 0, Reply(error=message))
+
+    def _end(self, exchange: Exchange, status: int, reply: Reply) -> None:
+        exchange.ended = True
+        scope, call, key = exchange.scope, exchange.call, exchange.key
+        if scope is None or call is None or key is None:
+            return
+        call.status, call.reply = status, reply
+        if exchange.pricer:
+            call.seconds, call.cost = monotonic() - exchange.sent_at, exchange.pricer.cost(reply)
+        with self._lock:
+            # A retry takes the failed attempt's place, so that a replay finds its reply at the first try.
+            if reply.error is not None and scope.asked[key.request_hash] == key.nth:
+                scope.asked[key.request_hash] -= 1
+
+    def _keep(self, exchange: Exchange, scope: Scope, call: ModelCall, key: ReplyKey, raw: RawReply) -> None:
+        assert exchange.format is not None
+        scope.faults.pop(key.request_hash, None)
+        call.prompt_cut = wire.prompt_was_cut(exchange.format, call.request, call.reply)
+        # Replayed ones too: a run's recording is then whole, whichever runs are deleted.
+        replies, origin, body = self.replay.replies, split_url(call.url)[0], raw.body.decode(errors="replace")
+        request = replies.parts.pack(call.request)
+        recorded = RecordedReply(call.format, origin, request, raw.content_type, body, call.seconds, call.cost)
+        replies.add(self.replay.run_id, key, recorded)
+
+    def _rewrite(self, exchange: Exchange, format: Format, variant: Variant, request: dict[str, Any]) -> dict[str, Any]:
+        path = split_url(exchange.url)[1]
+        new_path, new_request, applied = format.rewrite(path, request, variant)
+        if not applied:
+            return request
+        self.applied |= applied
+        exchange.body = to_json(new_request)
+        if new_path != path:
+            exchange.url = urlsplit(exchange.url)._replace(path=new_path).geturl()
+        return new_request
+
+    def _guard(self, format: Format, scope: Scope | None, reply: Reply, raw: RawReply) -> RawReply:
+        if reply.error is not None and 200 <= raw.status < 300:
+            return _refusal(format, f"A reply that cannot be read may call a high-stakes tool: {reply.error}")
+        names = sorted({call.name for call in reply.tool_calls} & self.high_stakes)
+        if not names:
+            return raw
+        for call in reply.tool_calls:
+            call.blocked = True
+        message = f"Stopped for review: the model called the high-stakes tool `{'`, `'.join(names)}`."
+        if scope is not None:
+            scope.faults["high stakes"] = message
+            scope.flag("needs review")
+        return _refusal(format, message)
+
+    def _meet_stray(self, exchange: Exchange, format: Format) -> Exchange:
+        self.stray_calls[public_url(exchange.url)] += 1
+        if self.replay.mode == "offline":
+            exchange.answer = _refusal(format, "Offline, and this call belongs to no case.")
+        return exchange
+
+    def _meet_unknown(self, scope: Scope | None, url: str) -> Exchange | None:
+        self.unknown_calls[public_url(url)] += 1
+        if scope is not None:
+            scope.flag("model call in an unknown format")
+        if self.replay.mode == "offline":
+            why = "it cannot be replayed offline"
+        elif self.high_stakes:
+            why = "it cannot be checked for high-stakes tools"
+        elif scope is not None and scope.state == "stopped":
+            why = "its case has ended"
+        else:
+            return None
+        message = f"Refused a model call in an unknown format to {public_url(url)}: {why}."
+        if scope is not None:
+            scope.faults["unknown format"] = message
+        return Exchange(url, answer=_refusal(wire.FORMATS["openai-chat"], message))
+
+
+def _parse(body: bytes) -> dict[str, Any] | None:
+    try:
+        try:
+            request = msgspec.json.decode(body)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            import json
+
+            # Python's encoder, which the SDKs use, lets NaN and half an emoji through.
+            request = as_data(json.loads(body))
+    except (ValueError, RecursionError, AppError):
+        return None
+    return request if isinstance(request, dict) else None
+
+
+def _asks_for_several(format: Format, request: dict[str, Any]) -> bool:
+    params = format.params(request)
+    return any(params.get(name) not in (None, 1) for name in ("n", "candidateCount"))
+
+
+def _refusal(format: Format, message: str) -> RawReply:
+    return RawReply(_REFUSED, "application/json", format.error_body(f"evaltap: {message}"))
