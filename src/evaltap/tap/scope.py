@@ -1,5 +1,6 @@
 """The execution that a model call belongs to."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Literal
 
@@ -9,8 +10,6 @@ from evaltap.core.trace import ModelCall
 
 class Scope:
     """What the tap has seen of one repeat of one case."""
-
-    __slots__ = ("asked", "calls", "case_id", "clock", "faults", "flags", "repeat", "saved_seconds", "state")
 
     def __init__(self, case_id: str, repeat: int, clock: Clock) -> None:
         self.case_id = case_id
@@ -26,6 +25,12 @@ class Scope:
         self.flags: list[str] = []
         # How long the replayed calls took when they were live. Latency must not look better for a replay.
         self.saved_seconds = 0.0
+        # For each reply that the app began to get, what ends its call if the app never reads on or closes it.
+        self.unread: list[Callable[[], None]] = []
+
+    def end_reads(self) -> None:
+        while self.unread:
+            self.unread.pop(0)()
 
     def flag(self, text: str) -> None:
         if text not in self.flags:

@@ -45,6 +45,8 @@ class Tap:
         self.unknown_calls: Counter[str] = Counter()
         self.saw_call = False
         self.saw_local_server = False
+        # The run is over, and its store may be shut. A reply can still come to a thread that was left behind.
+        self.closed = False
         self._store = store
         self._pricers: dict[tuple[str, str], Pricer] = {}
         self._lock = threading.RLock()
@@ -56,7 +58,8 @@ class Tap:
             return None
         request = _parse(body)
         format = wire.detect(path, request) if request is not None else None
-        if format is None and request is not None and not wire.looks_like_model_call(path, request):
+        is_opaque = request is None and _may_hide_a_request(headers, body)
+        if format is None and not is_opaque and not wire.looks_like_model_call(path, request or {}):
             return None
         self.secrets.add_request(url, headers)
         if format is None or request is None:
@@ -123,8 +126,8 @@ class Tap:
             reply = Reply(error=f"The reply is over the limit of {MAX_BODY_BYTES // MEBIBYTE} MiB.")
         else:
             reply = format.read_reply(raw.status, raw.body)
-        if scope and call and exchange.key:
-            self._end(exchange, raw.status, reply)
+        self._end(exchange, raw.status, reply)
+        if scope and call and exchange.key and not self.closed:
             if reply.error is None:
                 self._keep(exchange, scope, call, exchange.key, raw)
                 if commit and not call.replayed:
@@ -234,6 +237,13 @@ def _parse(body: bytes) -> dict[str, Any] | None:
     except (ValueError, RecursionError, AppError):
         return None
     return request if isinstance(request, dict) else None
+
+
+def _may_hide_a_request(headers: Mapping[str, str], body: bytes) -> bool:
+    """Compressed or broken JSON may. A form that sends an e-mail to `/messages` does not."""
+    content_type = next((value.lower() for name, value in headers.items() if name.lower() == "content-type"), "")
+    is_other = content_type.startswith(("application/x-www-form", "multipart/", "text/")) or body[:1] in (b"", b"[")
+    return body.startswith(b"{") or not is_other
 
 
 def _asks_for_several(format: Format, request: dict[str, Any]) -> bool:

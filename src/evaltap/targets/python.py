@@ -1,7 +1,7 @@
 """A Python callable, a LangChain runnable or a DSPy module."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -10,7 +10,8 @@ import msgspec
 from evaltap.core.case import Case, for_each_case
 from evaltap.core.errors import InputError
 from evaltap.core.run import TargetIdentity
-from evaltap.tap import Scope
+from evaltap.tap import Scope, Tap, hook
+from evaltap.tap.http import Http
 from evaltap.targets.target import Target
 from evaltap.usercode import name_of
 from evaltap.usercode.arguments import inputs_of
@@ -25,6 +26,7 @@ class PythonTarget(Target):
         self._name = name_of(app)
         self._keywords: dict[str, inspect.Parameter] | None = None
         self._takes_any = False
+        self._hook: hook.Hook | None = None
         self._is_runnable = hasattr(app, "invoke") and hasattr(app, "ainvoke")
         if self._is_runnable:
             only_async = hasattr(app, "afunc") and not hasattr(app, "func")
@@ -86,7 +88,26 @@ class PythonTarget(Target):
                 arguments[name] = value
         return arguments
 
+    async def open(self, tap: Tap, http: Http) -> None:
+        self._hook = hook.install(tap)
+
+    async def close(self) -> None:
+        if self._hook:
+            hook.remove(self._hook)
+            self._hook = None
+
     def call(self, case: Case, scope: Scope) -> Any:
+        assert self._hook is not None
+        self._hook.claim(scope)
+        output = None
+        try:
+            output = self._output(case)
+        finally:
+            if not hasattr(output, "__await__"):
+                scope.end_reads()
+        return _awaited(output, scope) if hasattr(output, "__await__") else output
+
+    def _output(self, case: Case) -> Any:
         if self._keywords is None:
             output = self._function(inputs_of(case))
         else:
@@ -104,6 +125,13 @@ def _from_text(name: str, text: str, kind: type) -> Any:
         raise InputError(
             f'`{name}` is "{text[:40]}", but the app takes {kind.__name__}.', "Correct the cell."
         ) from None
+
+
+async def _awaited(output: Awaitable[Any], scope: Scope) -> Any:
+    try:
+        return await output
+    finally:
+        scope.end_reads()
 
 
 async def _read_stream(stream: AsyncIterator[Any]) -> Any:

@@ -1,0 +1,45 @@
+"""Bodies that a library treats as files."""
+
+import io
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from evaltap.tap.hook.calls import Call
+
+
+def whole_body(body: str | bytes | Iterable[Any] | None) -> bytes:
+    """Uses up a file or an iterator, so that the caller must send what this returns."""
+    if isinstance(body, str):
+        return body.encode()
+    return bytes(body) if isinstance(body, bytes | bytearray | memoryview) else b"".join(map(whole_body, body or ()))
+
+
+class WatchedFile(io.BufferedIOBase):
+    """A reply's bytes on their way to the app."""
+
+    def __init__(self, file: Any, call: Call) -> None:
+        self._file, self._call = file, call
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = None) -> bytes:
+        return self._pass(self._file.read, None if size == -1 else size)
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._pass(self._file.read1, size)
+
+    def close(self) -> None:
+        self._call.abandon()
+        self._file.close()
+        super().close()
+
+    def _pass(self, read: Callable[[int | None], bytes], size: int | None) -> bytes:
+        with self._call.reading():
+            chunk = self._call.take(read(size))
+        if size is None or (size and not chunk):
+            self._call.finish()
+        return chunk
