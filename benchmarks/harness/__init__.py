@@ -1,0 +1,1 @@
+"""Times evaltap and its peers. docs/performance.md gives the method."""
