@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import aiohttp
 
 _CONNECT_SECONDS = 15
+# Node and uvicorn close an idle connection after 5 s, and a request sent just then is lost.
+_IDLE_SECONDS = 4
 
 
 class NoReply(Exception):
@@ -35,10 +37,12 @@ class Http:
 
             self._session = aiohttp.ClientSession(
                 # The engine limits concurrency and time. Cookies would carry one case's state into the next.
-                connector=aiohttp.TCPConnector(limit=0),
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
+            # Otherwise a GET or PUT whose connection breaks is sent twice. There is no public switch.
+            self._session._retry_connection = False
         return self._session
 
     async def request(
@@ -58,13 +62,8 @@ class Http:
                     content += chunk
                 content_type = response.headers.get("content-type", "")
                 return RawReply(response.status, content_type, bytes(content)), response.headers
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            cause = getattr(error, "os_error", None)
-            why = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause or "timed out")
-            raise NoReply(f"Cannot reach {split_url(url)[0]}: {why}.", connected=False) from None
         except aiohttp.ClientError as error:
-            message = f"The connection to {split_url(url)[0]} broke: {type(error).__name__}."
-            raise NoReply(message, connected=True) from None
+            raise no_reply(url, error) from None
         finally:
             current_scope.reset(token)
 
@@ -76,6 +75,18 @@ class Http:
     @property
     def is_open(self) -> bool:
         return self._session is not None
+
+
+def no_reply(url: str, error: "aiohttp.ClientError") -> NoReply:
+    """In our own words, since aiohttp's quote the whole URL, which may hold a key."""
+    import aiohttp
+
+    origin = split_url(url)[0]
+    if not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return NoReply(f"The connection to {origin} broke: {type(error).__name__}.", connected=True)
+    cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", None)
+    why = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause or "timed out")
+    return NoReply(f"Cannot reach {origin}: {why}.", connected=False)
 
 
 @lru_cache(maxsize=64)
