@@ -115,7 +115,7 @@ class Sandbox:
         for path in needed:
             words += ["--ro-bind", str(path), str(path)]
         secrets = [Path.home() / name for name in _HOME_SECRETS]
-        for path in dict.fromkeys(_existing([*secrets, self._store, *_unix_sockets()])):
+        for path in _existing([*secrets, self._store, *_unix_sockets()]):
             if not _is_private(path) or any(map(path.is_relative_to, needed)):
                 empty_folder = ["--tmpfs", str(path), "--remount-ro", str(path)]
                 words += empty_folder if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
@@ -136,8 +136,8 @@ def _is_private(path: Path) -> bool:
 
 def _existing(paths: list[Path]) -> list[Path]:
     """Outermost only: nothing can be mounted inside a folder that was emptied."""
-    found = [path.resolve() for path in paths if os.path.exists(path)]  # noqa: PTH110 - pathlib raises if forbidden
-    return [path for path in found if set(found).isdisjoint(path.parents)]
+    found = {path.resolve() for path in paths if os.path.exists(path)}  # noqa: PTH110 - pathlib raises if forbidden
+    return [path for path in sorted(found) if found.isdisjoint(path.parents)]
 
 
 def _unix_sockets() -> list[Path]:

@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 # How long the next case waits for the service to give up one that timed out.
 _WIND_DOWN_SECONDS = 5.0
+# Begins our trace ids, so that a late call of an earlier case is not taken for an untraced one.
 _MARK = "e7a17a90"
 
 
@@ -32,7 +33,6 @@ class ServiceCalls:
             return traced[0]
         if self._passes_trace_on or self._cases_overlapped or len(self._pending) != 1:
             return None
-        # Our trace ids are marked, so that a late call of an earlier case is not taken for an untraced one.
         if headers.get("traceparent", "")[3:].startswith(_MARK):
             return None
         [(scope, _)] = self._pending.values()
