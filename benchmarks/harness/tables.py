@@ -15,16 +15,19 @@ class Goal:
     must_reach: float | None = None
     aim: float | None = None
     is_ceiling: bool = False
+    # The peers were stopped, so the true value is higher.
+    is_lower_bound: bool = False
 
     def cells(self) -> list[str]:
-        return [self.figure, self.form.format(self.value), self._verdict(self.must_reach), self._verdict(self.aim)]
+        measured = "over " * self.is_lower_bound + self.form.format(self.value)
+        return [self.figure, measured, self._verdict(self.must_reach), self._verdict(self.aim)]
 
     def _verdict(self, mark: float | None) -> str:
         if mark is None:
             return ""
         is_met = self.value < mark if self.is_ceiling else self.value >= mark
-        written = self.form.removeprefix("over ").format(mark)
-        return f"{'under ' * self.is_ceiling}{written}: {'met' if is_met else '**missed**'}"
+        verdict = "met" if is_met else "unknown, raise --limit" if self.is_lower_bound else "**missed**"
+        return f"{'under ' * self.is_ceiling}{self.form.format(mark)}: {verdict}"
 
 
 @dataclass
@@ -63,11 +66,10 @@ def against_peers(
     """How many times as fast as the fastest peer each of ours is."""
     if (peer := fastest_peer(entries)) is None:
         return []
-    seconds, form = (peer.limit, "over {:.2f}×") if peer.is_over else (peer.median(), "{:.2f}×")
-    timed = [entry for entry in ours if entry.is_timed]
+    seconds = peer.limit if peer.is_over else peer.median()
+    ratios = {f"{each.name}: speed against {peer.name}": seconds / each.median() for each in ours if each.is_timed}
     return [
-        Goal(f"{each.name}: speed against {peer.name}", seconds / each.median(), form, must_reach, aim)
-        for each in timed
+        Goal(name, ratio, "{:.2f}×", must_reach, aim, is_lower_bound=peer.is_over) for name, ratio in ratios.items()
     ]
 
 
