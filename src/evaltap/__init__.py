@@ -6,39 +6,41 @@ from typing import TYPE_CHECKING, Any
 from evaltap.core.version import __version__
 
 if TYPE_CHECKING:
-    from evaltap.api.evaluation import aevaluate, evaluate
-    from evaltap.api.results import Results
-    from evaltap.api.running import get_run, list_runs, run_suite, score_run
-    from evaltap.core.case import Case
-    from evaltap.core.errors import EvaltapError, InputError, StoreError, Unavailable
-    from evaltap.core.trace import Trace
+    from evaltap.api.comparing import ablate_suites as ablate_suites
+    from evaltap.api.comparing import compare_runs as compare_runs
+    from evaltap.api.comparing import list_prompts as list_prompts
+    from evaltap.api.comparing import save_baseline as save_baseline
+    from evaltap.api.evaluation import aevaluate as aevaluate
+    from evaltap.api.evaluation import evaluate as evaluate
+    from evaltap.api.results import Results as Results
+    from evaltap.api.results import save_recording as save_recording
+    from evaltap.api.running import get_run as get_run
+    from evaltap.api.running import list_runs as list_runs
+    from evaltap.api.running import run_suite as run_suite
+    from evaltap.api.running import run_suites as run_suites
+    from evaltap.api.running import score_run as score_run
+    from evaltap.core.case import Case as Case
+    from evaltap.core.errors import EvaltapError as EvaltapError
+    from evaltap.core.errors import InputError as InputError
+    from evaltap.core.errors import StoreError as StoreError
+    from evaltap.core.errors import Unavailable as Unavailable
+    from evaltap.core.trace import Trace as Trace
+    from evaltap.expand import expand_cases as expand_cases
+    from evaltap.expand import write_cases as write_cases
 
 # Each is imported when first used, so that `evaltap --help` and the pytest plugin load none of them.
 _EXPORTS = {
+    "api.comparing": ("ablate_suites", "compare_runs", "list_prompts", "save_baseline"),
     "api.evaluation": ("aevaluate", "evaluate"),
-    "api.results": ("Results",),
-    "api.running": ("get_run", "list_runs", "run_suite", "score_run"),
+    "api.results": ("Results", "save_recording"),
+    "api.running": ("get_run", "list_runs", "run_suite", "run_suites", "score_run"),
     "core.case": ("Case",),
     "core.errors": ("EvaltapError", "InputError", "StoreError", "Unavailable"),
     "core.trace": ("Trace",),
+    "expand": ("expand_cases", "write_cases"),
 }
 
-__all__ = [
-    "Case",
-    "EvaltapError",
-    "InputError",
-    "Results",
-    "StoreError",
-    "Trace",
-    "Unavailable",
-    "__version__",
-    "aevaluate",
-    "evaluate",
-    "get_run",
-    "list_runs",
-    "run_suite",
-    "score_run",
-]
+__all__ = ["__version__", *(name for names in _EXPORTS.values() for name in names)]
 
 
 def __getattr__(name: str) -> Any:
@@ -46,3 +48,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(import_module(f"evaltap.{module}"), name)
     raise AttributeError(f"module 'evaltap' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,7 +8,7 @@ from evaltap.checks.specs import build_check
 from evaltap.core.check import Context
 from evaltap.core.trace import Trace
 from evaltap.datasets import load_yaml, read_cases
-from evaltap.expand import case_lines, expand
+from evaltap.expand import case_lines, expand_cases
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ablation"
 SUITES = ["extraction", "rag", "instructions"]
@@ -57,7 +57,7 @@ def right_reply(name, case):
 
 @pytest.mark.parametrize("name", SUITES)
 def test_the_cases_are_what_the_recipe_grows(name):
-    grown = expand(EXAMPLE / "seeds" / f"{name}.yaml")
+    grown = expand_cases(EXAMPLE / "seeds" / f"{name}.yaml")
     assert case_lines(grown).splitlines() == (EXAMPLE / suite(name)["cases"]).read_bytes().splitlines()
     assert list(Counter(case.group for case in grown).values()) == [2] * 15
 

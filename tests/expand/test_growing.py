@@ -6,7 +6,7 @@ import pytest
 
 from evaltap.core.errors import InputError
 from evaltap.datasets import read_cases
-from evaltap.expand import case_lines, expand, write_cases
+from evaltap.expand import case_lines, expand_cases, write_cases
 
 RECIPE = """\
 per_seed: 8
@@ -38,7 +38,7 @@ def family(cases, group):
 
 
 def test_a_slot_value_reaches_the_input_the_expectation_and_the_checks():
-    cases = family(expand(written(RECIPE), per_seed=40), "capital")
+    cases = family(expand_cases(written(RECIPE), per_seed=40), "capital")
     countries = {"Paris": "France", "Lima": "Peru", "Tokyo": "Japan"}
     assert {case.expected for case in cases} == set(countries)
     for case in cases:
@@ -47,7 +47,7 @@ def test_a_slot_value_reaches_the_input_the_expectation_and_the_checks():
 
 
 def test_a_whole_slot_keeps_its_type_and_particles_agree():
-    cases = family(expand(written(RECIPE), per_seed=40), "order")
+    cases = family(expand_cases(written(RECIPE), per_seed=40), "order")
     objects = {"사과": "사과를", "귤": "귤을", "수박": "수박을"}
     assert {case.expected["count"] for case in cases} == {3, 12}
     for case in cases:
@@ -55,7 +55,7 @@ def test_a_whole_slot_keeps_its_type_and_particles_agree():
 
 
 def test_the_seed_comes_first_and_variations_record_where_they_came_from():
-    seed, *variations = family(expand(written(RECIPE)), "capital")
+    seed, *variations = family(expand_cases(written(RECIPE)), "capital")
     assert (seed.id, seed.expected, seed.metadata) == ("capital", "Paris", {"topic": "maps"})
     assert len(variations) == 7
     for case in variations:
@@ -67,40 +67,40 @@ def test_the_seed_comes_first_and_variations_record_where_they_came_from():
 
 
 def test_every_slot_value_is_used_before_any_is_repeated():
-    cases = family(expand(written(RECIPE), per_seed=3), "capital")
+    cases = family(expand_cases(written(RECIPE), per_seed=3), "capital")
     assert sorted(case.expected for case in cases) == ["Lima", "Paris", "Tokyo"]
 
 
 def test_the_bytes_are_the_same_on_every_python():
-    assert sha256(case_lines(expand(written(RECIPE)))).hexdigest()[:16] == "39ac9a4a80879859"
+    assert sha256(case_lines(expand_cases(written(RECIPE)))).hexdigest()[:16] == "39ac9a4a80879859"
 
 
 def test_another_seed_number_gives_other_variations():
-    assert expand(written(RECIPE), seed=1) != expand(written(RECIPE), seed=2)
+    assert expand_cases(written(RECIPE), seed=1) != expand_cases(written(RECIPE), seed=2)
 
 
 def test_adding_a_seed_case_or_asking_for_more_leaves_the_rest_alone():
-    before = expand(written(RECIPE))
+    before = expand_cases(written(RECIPE))
     longer = RECIPE.replace("cases:\n", "cases:\n  - question: Where should we travel in spring?\n")
-    assert expand(written(longer))[8:] == before
-    assert family(expand(written(RECIPE), per_seed=12), "order")[:8] == family(before, "order")
+    assert expand_cases(written(longer))[8:] == before
+    assert family(expand_cases(written(RECIPE), per_seed=12), "order")[:8] == family(before, "order")
 
 
 def test_a_seed_that_runs_dry_gives_fewer_cases_and_no_duplicate():
-    cases = expand(written(RECIPE), per_seed=500, kinds=["slots", "paraphrase"])
+    cases = expand_cases(written(RECIPE), per_seed=500, kinds=["slots", "paraphrase"])
     assert len(family(cases, "capital")) == 3 * 2
     assert len(family(cases, "order")) == 3 * 2
 
 
 def test_a_variation_equal_to_another_seed_is_dropped():
     seeds = [{"id": "quiet", "text": "open the door"}, {"id": "loud", "text": "OPEN THE DOOR"}]
-    texts = [case.inputs["text"] for case in expand(seeds, kinds=["case"])]
+    texts = [case.inputs["text"] for case in expand_cases(seeds, kinds=["case"])]
     assert texts == ["open the door", "Open The Door", "OPEN THE DOOR"]
 
 
 def test_a_plain_file_is_varied_and_is_no_template():
     row = {"question": "What does echo ${HOME} print in a shell?", "expected": "a path", "group": "shell"}
-    cases = expand(written(json.dumps(row), "cases.jsonl"), per_seed=20)
+    cases = expand_cases(written(json.dumps(row), "cases.jsonl"), per_seed=20)
     assert {kind for case in cases[1:] for kind in case.metadata["origin"]["kinds"]} == {"case", "typo", "distractor"}
     assert all("${HOME}" in case.inputs["question"] for case in cases)
     assert {(case.expected, case.group) for case in cases} == {("a path", "shell")}
@@ -108,8 +108,8 @@ def test_a_plain_file_is_varied_and_is_no_template():
 
 def test_vary_names_the_inputs_that_may_change():
     row = {"context": "The library closes early on holidays.", "question": "When does the library close?"}
-    assert {case.inputs["context"] for case in expand([row], vary=["question"], per_seed=20)} == {row["context"]}
-    assert len({case.inputs["context"] for case in expand([row], per_seed=20)}) > 1
+    assert {case.inputs["context"] for case in expand_cases([row], vary=["question"], per_seed=20)} == {row["context"]}
+    assert len({case.inputs["context"] for case in expand_cases([row], per_seed=20)}) > 1
 
 
 def test_slot_values_are_text_in_patterns_and_are_not_filled_again():
@@ -119,13 +119,13 @@ cases:
     slots: {tool: ["C++ ${x}"]}
     checks: [{regex: "^${tool}$"}, {contains: "{{ text }} ${tool}"}]
 """
-    [case] = expand(written(recipe), per_seed=1)
+    [case] = expand_cases(written(recipe), per_seed=1)
     assert case.inputs == {"text": "Explain C++ ${x} and ${tool}"}
     assert case.checks == ({"regex": r"^C\+\+\ \$\{x\}$"}, {"contains": "{{ text }} C++ ${x}"})
 
 
 def test_written_cases_read_back_equal():
-    cases = expand(written(RECIPE))
+    cases = expand_cases(written(RECIPE))
     write_cases(cases, "out/cases.jsonl")
     assert read_cases(Path("out/cases.jsonl")) == cases
     assert "사과" in Path("out/cases.jsonl").read_text(encoding="utf-8")
@@ -139,7 +139,7 @@ cases:
     expected: {price: "${price}"}
     checks: [{contains: "${price}"}, {json: {schema: {minimum: 0.50}}}]
 """
-    cases = expand(written(recipe), kinds=["slots"])
+    cases = expand_cases(written(recipe), kinds=["slots"])
     assert [case.inputs["text"] for case in cases] == ["It costs 9.50 today.", "It costs 1.10 today."]
     assert [case.expected for case in cases] == [{"price": 9.5}, {"price": 1.1}]
     write_cases(cases, "cases.jsonl")
@@ -176,7 +176,7 @@ def test_cases_are_not_written_under_the_name_of_another_format():
 )
 def test_a_mistake_in_a_recipe_is_named_with_its_line(old, new, message):
     with pytest.raises(InputError) as raised:
-        expand(written(RECIPE.replace(old, new)))
+        expand_cases(written(RECIPE.replace(old, new)))
     assert message in str(raised.value)
 
 
@@ -186,4 +186,4 @@ def test_a_mistake_in_a_recipe_is_named_with_its_line(old, new, message):
 )
 def test_a_wrong_argument_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
-        expand(written(RECIPE), **arguments)
+        expand_cases(written(RECIPE), **arguments)

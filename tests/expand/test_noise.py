@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaltap.expand import expand
+from evaltap.expand import expand_cases
 
 
 def texts(row, **options):
-    return [case.inputs["text"] for case in expand([row], **{"per_seed": 40, **options})]
+    return [case.inputs["text"] for case in expand_cases([row], **{"per_seed": 40, **options})]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ WORDS = st.text("abcdeÉß가닭왜있7", min_size=1, max_size=8)
 @given(st.lists(WORDS, min_size=1, max_size=8), WORDS, st.integers())
 def test_the_expected_term_and_the_numbers_survive_any_noise(words, term, seed):
     text = " ".join([*words, term, *words])
-    cases = expand([{"text": text, "expected": term}], seed=seed)
+    cases = expand_cases([{"text": text, "expected": term}], seed=seed)
     assert len({case.id for case in cases}) == len({case.inputs["text"] for case in cases}) == len(cases)
     for case in cases:
         assert f" {term} " in case.inputs["text"]

@@ -4,7 +4,7 @@ import pytest
 from scripted_server import Answer
 
 from evaltap.core.errors import InputError, Unavailable
-from evaltap.expand import expand
+from evaltap.expand import expand_cases
 
 SEED = {
     "id": "trip",
@@ -18,7 +18,7 @@ FAITHFUL = "I have 3 days in Peru. Where should I go, if not Cusco?"
 
 
 def rewritten(server, seed=SEED, **options):
-    return expand([seed], per_seed=1, model={"name": "ollama/writer", "url": server.url}, **options)[1:]
+    return expand_cases([seed], per_seed=1, model={"name": "ollama/writer", "url": server.url}, **options)[1:]
 
 
 def test_a_rewrite_is_marked_as_the_models_and_kept_once(server):
@@ -74,10 +74,10 @@ cases:
     replies = iter(["What are herons like?", "What are birds like?"])
     server.script = lambda request: next(replies)
     Path("seeds.yaml").write_text(recipe)
-    assert [case.inputs["question"] for case in expand("seeds.yaml")] == [
+    assert [case.inputs["question"] for case in expand_cases("seeds.yaml")] == [
         "Tell me about herons.",
         "What are herons like?",
     ]
     Path("seeds.yaml").write_text(recipe.replace("temperature", "temprature"))
     with pytest.raises(InputError, match=r"seeds\.yaml:1: Unknown key `temprature`"):
-        expand("seeds.yaml")
+        expand_cases("seeds.yaml")

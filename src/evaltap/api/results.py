@@ -1,7 +1,8 @@
 """What a run returns."""
 
 import io
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TextIO
@@ -10,6 +11,7 @@ from msgspec import Struct
 
 from evaltap.compare.thresholds import decide_alone
 from evaltap.core.check import Context
+from evaltap.core.comparison import Comparison
 from evaltap.core.errors import InputError
 from evaltap.core.gate import Decision
 from evaltap.core.jsondata import json_text
@@ -17,12 +19,12 @@ from evaltap.core.run import Run
 from evaltap.core.score import Score
 from evaltap.core.summary import Interval, Summary
 from evaltap.engine.reading import Execution, executions_of, summary_of
-from evaltap.report.blocks import Block, Line
+from evaltap.report.blocks import Block, Heading, Line
 from evaltap.store import Store
 from evaltap.text.templates import as_json
 from evaltap.usercode.arguments import ExampleView, RunView
 
-ReportFormat = Literal["text", "markdown", "json"]
+ReportFormat = Literal["text", "markdown", "json", "junit"]
 ExportFormat = Literal["jsonl", "csv", "recording"]
 
 
@@ -48,7 +50,7 @@ class Results:
     def __init__(self, store: Store, run: Run) -> None:
         self.run = run
         self.summary: Summary = summary_of(store, run)
-        self.gate: Decision = run.decision or decide_alone(run, self.summary)
+        self.gate: Decision = run.decision or _undecided(run, self.summary)
         self._home = store.home
 
     @property
@@ -66,6 +68,11 @@ class Results:
     @property
     def interval(self) -> Interval:
         return self.summary.interval
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """With the baseline, for a run that had one."""
+        return self.run.comparison
 
     @property
     def exit_code(self) -> int:
@@ -88,7 +95,9 @@ class Results:
         return (export_row(each, calls=calls) for each in self.executions(requests=calls))
 
     def export(self, out: TextIO | str | Path, format: ExportFormat = "jsonl", *, calls: bool = False) -> None:
-        if isinstance(out, str | Path):
+        if format == "recording":
+            save_recording(self, out=out)
+        elif isinstance(out, str | Path):
             # Excel takes a CSV without the mark for the system's old encoding, and garbles Korean.
             with open_output(out, "utf-8-sig" if format == "csv" else "utf-8") as file:
                 self.export(file, format, calls=calls)
@@ -98,8 +107,6 @@ class Results:
             with Store(self._home) as store:
                 names = {s.name: None for *_, result in store.executions(self.run).results() for s in result.scores}
             write_csv(self.rows(), list(names), out)
-        elif format == "recording":
-            write_recording([self], out)
         else:
             out.writelines(f"{json_text(row)}\n" for row in self.rows(calls=calls))
 
@@ -123,12 +130,16 @@ class Results:
             yield cases_table(islice(wanted, min(cases, total)))
             if total > cases:
                 yield Line(f"These are the first {cases:,} of {total:,}.", "dim")
+        if self.comparison:
+            from evaltap.report.comparison_view import comparison_blocks
+
+            yield from comparison_blocks(self.comparison)
         yield from decision_blocks(self.gate)
 
     def report(self, format: ReportFormat = "text", *, cases: int = 20) -> str:
         if format == "json":
             return as_json(self.to_dict(), 2) + "\n"
-        return render(self.blocks(cases), format)
+        return junit([self]) if format == "junit" else render(self.blocks(cases), format)
 
     def to_pandas(self) -> Any:
         """With LangSmith's column names."""
@@ -173,9 +184,16 @@ class Results:
         return f"<Results {self.experiment_name}: {self.summary.passed} of {total} passed, gate {self.gate.verdict}>"
 
 
+def _undecided(run: Run, summary: Summary) -> Decision:
+    """A run that ended before its gate did may have had a baseline still to meet."""
+    if run.status == "complete":
+        return Decision("no verdict", ["It ended before its gate was decided."])
+    return decide_alone(run, summary)
+
+
 def report_format(path: Path | None) -> ReportFormat:
     """The format that a file's name suggests."""
-    formats: dict[str, ReportFormat] = {"": "text", ".txt": "text", ".md": "markdown", ".json": "json"}
+    formats: dict[str, ReportFormat] = {"": "text", ".txt": "text", ".md": "markdown", ".json": "json", ".xml": "junit"}
     suffix = path.suffix.lower() if path else ""
     if suffix not in formats:
         raise InputError(
@@ -184,7 +202,7 @@ def report_format(path: Path | None) -> ReportFormat:
     return formats[suffix]
 
 
-def render(blocks: Iterator[Block], format: str) -> str:
+def render(blocks: Iterable[Block], format: str) -> str:
     if format == "markdown":
         from evaltap.report.markdown import to_markdown
 
@@ -195,14 +213,44 @@ def render(blocks: Iterator[Block], format: str) -> str:
     return text.getvalue()
 
 
-def write_recording(results: list[Results], out: TextIO) -> None:
-    """The model replies of these runs, for a suite's `recording`."""
+def joint_gate(runs: list[Results]) -> Decision:
+    """Passes only if every suite's gate does."""
+    if len(runs) == 1:
+        return runs[0].gate
+    worst = min((each.gate.verdict for each in runs), key=["invalid", "no verdict", "failed", "passed"].index)
+    return Decision(worst, [f"{each.run.suite}: {each.gate.verdict}." for each in runs])
+
+
+def joint_blocks(runs: list[Results], cases: int = 0) -> Iterator[Block]:
+    from evaltap.report.run_view import decision_blocks
+
+    for each in runs:
+        yield from each.blocks(cases)
+    if len(runs) > 1:
+        yield Heading(f"All {len(runs)} suites")
+        yield from decision_blocks(joint_gate(runs))
+
+
+def joint_document(runs: list[Results]) -> dict[str, Any]:
+    documents = [each.to_dict() for each in runs]
+    return documents[0] if len(runs) == 1 else {"gate": joint_gate(runs), "suites": documents}
+
+
+def junit(results: list[Results]) -> str:
+    from evaltap.report.junit import junit_xml
+
+    return junit_xml((each.run, each.gate, each.executions(requests=False)) for each in results)
+
+
+def save_recording(*runs: Results, out: TextIO | str | Path) -> None:
+    """Write the model replies of these runs as a file for a suite's `recording`."""
     from evaltap.tap.recordings import recording_lines
 
-    if not any(each.summary.calls.live or each.summary.calls.replayed for each in results):
-        raise InputError(f"The tap saw no model call in run {results[0].id}.", "There is nothing to export.")
-    with Store(results[0]._home) as store:
-        out.writelines(f"{line.decode()}\n" for line in recording_lines(store, [each.run for each in results]))
+    for each in runs:
+        if not each.summary.calls.live and not each.summary.calls.replayed:
+            raise InputError(f"The tap saw no model call in run {each.id}.", "There is nothing to export.")
+    with Store(runs[0]._home) as store, open_output(out) if isinstance(out, str | Path) else nullcontext(out) as file:
+        file.writelines(f"{line.decode()}\n" for line in recording_lines(store, [each.run for each in runs]))
 
 
 def open_output(path: str | Path, encoding: str = "utf-8") -> TextIO:

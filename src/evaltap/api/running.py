@@ -1,14 +1,16 @@
 """Run a suite, score a run again, and find runs."""
 
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from msgspec import structs
 
 from evaltap.api.results import Results
 from evaltap.compare.thresholds import decide_alone
-from evaltap.core.errors import InputError, Interrupted, Unavailable
+from evaltap.core.errors import InputError, Interrupted, Unavailable, did_you_mean
 from evaltap.core.options import convert
 from evaltap.core.run import ReplayMode, Run
 from evaltap.engine.loops import OwnLoop, run_blocking
@@ -18,40 +20,108 @@ from evaltap.report.progress import show_progress
 from evaltap.store import Store
 from evaltap.suite import Concurrency, Repeats, Suite
 
+if TYPE_CHECKING:
+    from evaltap.compare.side import Side
 
-def run_suite(
-    suite: str | Path,
-    *,
-    variant: str | None = None,
-    resume: bool = False,
-    replay: bool = False,
-    offline: bool = False,
-    recording: str | Path | None = None,
-    repeats: int | None = None,
-    concurrency: int | None = None,
-) -> Results:
+
+class RunSettings(TypedDict, total=False):
+    """The options of `evaltap run`."""
+
+    variant: str | None
+    # A run, a baseline's name, or a baseline file.
+    against: "str | Path | Results | None"
+    stop_early: bool
+    resume: bool
+    replay: bool
+    offline: bool
+    recording: str | Path | None
+    repeats: int | None
+    concurrency: int | None
+
+
+def run_suite(suite: str | Path, **settings: Unpack[RunSettings]) -> Results:
     """Call the app on every case of a suite file, and score what it did."""
+    [results] = run_suites([suite], **settings)
+    return results
+
+
+def run_suites(suites: Sequence[str | Path], **settings: Unpack[RunSettings]) -> list[Results]:
+    """Each suite has its own gate, so that a gain in one cannot hide a loss in another."""
+    return run_loaded(load_suites(suites), settings)
+
+
+def load_suites(paths: Sequence[str | Path]) -> list[Suite]:
     from evaltap.suite.file import load_suite
 
-    loaded = adjusted(load_suite(suite), repeats=repeats, concurrency=concurrency, recording=recording)
-    options = RunOptions(variant=variant, resume=resume, replay=replay_mode(replay or bool(recording), offline))
+    suites = [load_suite(path) for path in paths]
+    for name, count in Counter(suite.name for suite in suites).items():
+        if count > 1:
+            raise InputError(f"{count} of these suites are named `{name}`.", "Give each its own `name`.")
+    return suites
+
+
+def run_loaded(suites: list[Suite], settings: RunSettings) -> list[Results]:
+    for name in settings.keys() - RunSettings.__annotations__.keys():
+        raise InputError(f"There is no setting `{name}`.", did_you_mean(name, RunSettings.__annotations__))
+    against, stop_early, recording = (
+        settings.get("against"),
+        settings.get("stop_early", False),
+        settings.get("recording"),
+    )
+    if stop_early and against is None:
+        raise InputError("Stopping early needs a run to compare with.", "Give --against.")
+    options = RunOptions(
+        variant=settings.get("variant"),
+        resume=settings.get("resume", False),
+        replay=replay_mode(settings.get("replay") or bool(recording), settings.get("offline", False)),
+    )
+    repeats, concurrency = settings.get("repeats"), settings.get("concurrency")
+    suites = [adjusted(suite, repeats=repeats, concurrency=concurrency, recording=recording) for suite in suites]
     with Store() as store:
-        return run_blocking(finish(store, open_run(loaded, store, OwnLoop(), options)))
+        # A mistake in the last suite must not wait for the first to end.
+        bases = [baseline_for(store, against, suite, exactly=len(suites) > 1) for suite in suites]
+        for suite in suites[1:]:
+            suite.variant(options.variant)
+            suite.validate(suite.cases)
+        return [
+            run_blocking(finish(store, open_run(suite, store, OwnLoop(), options), base=base, stop_early=stop_early))
+            for suite, base in zip(suites, bases, strict=True)
+        ]
 
 
 def score_run(
-    run: str | Results = "latest", *, suite: str | Path | None = None, keep_evidence: bool = False
+    run: str | Results = "latest",
+    *,
+    suite: str | Path | None = None,
+    keep_evidence: bool = False,
+    against: str | Path | Results | None = None,
 ) -> Results:
     """Score a run's traces with the suite's present checks, as a new run. The app is not loaded."""
-    from evaltap.suite.file import load_suite
-
     with Store() as store:
         source = store.find(run_id(run))
         if not (path := suite or source.suite_file):
             fix = f"Name one with --suite, or call `evaluate({source.id!r}, evaluators=...)`."
             raise InputError(f"Run {source.id} came from Python, and has no suite file.", fix)
-        opening = open_rescoring(load_suite(path), store, OwnLoop(), source, keep_evidence=keep_evidence)
-        return run_blocking(finish(store, opening))
+        [loaded] = load_suites([path])
+        base = baseline_for(store, against, loaded)
+        opening = open_rescoring(loaded, store, OwnLoop(), source, keep_evidence=keep_evidence)
+        return run_blocking(finish(store, opening, base=base))
+
+
+def baseline_for(
+    store: Store, against: str | Path | Results | None, suite: Suite, *, exactly: bool = False
+) -> "Side | None":
+    """A baseline that cannot pass a gate is refused now, before the app is called."""
+    if against is None:
+        return None
+    from evaltap.compare.baselines import find_side, require_sound
+
+    base = find_side(store, against if isinstance(against, Path) else run_id(against), suite.name)
+    if exactly and base.run.suite != suite.name:
+        fix = "Name a run of each suite with `evaltap baseline RUN RUN --name NAME`."
+        raise InputError(f"The baseline has no run of `{suite.name}`.", fix)
+    require_sound(base.run)
+    return base
 
 
 def get_run(run: str = "latest") -> Results:
@@ -92,17 +162,31 @@ async def finish(
     store: Store,
     opening: AbstractAsyncContextManager[Session],
     then: Callable[[Session], Awaitable[None]] | None = None,
+    *,
+    base: "Side | None" = None,
+    stop_early: bool = False,
 ) -> Results:
     """Take a session to its end, and decide its gate."""
     run: Run | None = None
     try:
         async with opening as session:
-            run = session.run
-            with show_progress(run.suite, session.ended, run.cases * run.repeats) as session.progress:
-                await session.complete()
+            run, forecast_worse = session.run, None
+            with show_progress(session):
+                if base and stop_early:
+                    from evaltap.compare.early import run_until_certain
+
+                    forecast_worse = await run_until_certain(session, base)
+                else:
+                    await session.complete()
             if then:
                 await then(session)
-            run.decision = decide_alone(run, session.summarise())
+            summary = session.summarise()
+            if base:
+                from evaltap.compare.gating import decide_against
+
+                run.decision = await decide_against(session, summary, base, forecast_worse)
+            else:
+                run.decision = decide_alone(run, summary)
             store.save(run)
     except KeyboardInterrupt:
         raise Interrupted(run.id if run else None) from None

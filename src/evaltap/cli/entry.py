@@ -7,16 +7,23 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from evaltap.cli import inspecting, running, starting
+from evaltap.cli import comparing, inspecting, running, starting
 from evaltap.cli.output import Finished, complain, exit_now, print_json, take_standard_output
 from evaltap.core.version import __version__
 
 _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
-    "Start": {"schema": starting.schema},
+    "Start": {"init": starting.init, "schema": starting.schema},
     "Run": {"run": running.run, "score": running.score},
+    "Compare": {
+        "compare": comparing.compare,
+        "baseline": comparing.baseline,
+        "ablate": comparing.ablate,
+        "expand": comparing.expand,
+    },
     "Look": {
         "list": inspecting.list_runs,
         "show": inspecting.show,
+        "prompts": inspecting.prompts,
         "report": inspecting.report,
         "export": inspecting.export,
     },

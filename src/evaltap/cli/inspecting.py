@@ -58,7 +58,7 @@ def report(
     run: RunName = "latest",
     /,
     *,
-    format: Literal["text", "markdown", "json"] | None = None,
+    format: Literal["text", "markdown", "json", "junit"] | None = None,
     out: OutFile = None,
     limit: int = 20,
     json: Json = False,
@@ -78,27 +78,40 @@ def report(
     write_text(evaltap.get_run(run).report(chosen, cases=max(limit, 0)), out)
 
 
+def prompts(run: RunName = "latest", /, *, json: Json = False) -> None:
+    """List the prompts that the app sent in a run, with their fixed parts."""
+    from evaltap.report.prompts_view import prompt_blocks
+
+    found = evaltap.list_prompts(run)
+    print_json(found) if json else print_blocks(prompt_blocks(found))
+
+
 def export(
-    run: RunName = "latest",
-    /,
-    *,
+    *runs: RunName,
     format: Literal["jsonl", "csv", "recording"] | None = None,
     out: OutFile = None,
     calls: bool = False,
 ) -> None:
-    """Write a row for each execution, or the run's model replies as a recording.
+    """Write a row for each execution of a run, by default the latest, or its model replies as a recording.
 
     Parameters
     ----------
     format
-        By default jsonl, or csv for a file named so.
+        By default jsonl, or csv for a file named so. A recording may hold several runs.
     calls
         In jsonl, include each model call's request and reply.
     """
-    results = evaltap.get_run(run)
-    results.export(
-        out or results_out(), format or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl"), calls=calls
-    )
+    from evaltap.core.errors import InputError
+
+    found = [evaltap.get_run(run) for run in runs or ["latest"]]
+    if format == "recording":
+        evaltap.save_recording(*found, out=out or results_out())
+    elif len(found) > 1:
+        raise InputError("Only a recording can hold several runs.", "Export one run at a time.")
+    else:
+        by_name: Literal["jsonl", "csv"] = "csv" if out and out.suffix.lower() == ".csv" else "jsonl"
+        found[0].export(out or results_out(), format or by_name, calls=calls)
     results_out().flush()
-    if results.summary.unfinished:
-        complain(f"Run {results.id} is partial: {results.summary.unfinished:,} executions have no result.")
+    for each in found:
+        if each.summary.unfinished:
+            complain(f"Run {each.id} is partial: {each.summary.unfinished:,} executions have no result.")

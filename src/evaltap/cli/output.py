@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
 RunName = Annotated[str, Parameter(help="An id, its first characters, a baseline's name, or latest.")]
 OutFile = Annotated[Path | None, Parameter(help="Write to this file.")]
+Markdown = Annotated[Path | None, Parameter(help="Also write the report to this file, as Markdown.")]
+Replay = Annotated[bool, Parameter(help="Reuse the stored reply of each identical model call.")]
+Offline = Annotated[bool, Parameter(help="Use stored replies only, and call no model.")]
+Recording = Annotated[Path | None, Parameter(help="Replay from this file too.")]
+Repeats = Annotated[int | None, Parameter(help="How many times each case runs, instead of the suite's number.")]
+Concurrency = Annotated[int | None, Parameter(help="How many cases run at once, instead of the suite's number.")]
 
 _taken: list[TextIO] = []
 
@@ -48,6 +54,15 @@ def print_blocks(blocks: "Iterable[Block]") -> None:
     from evaltap.report import terminal
 
     terminal.print_blocks(blocks, results_out())
+
+
+def print_document(document: object, blocks: "list[Block]", markdown: Path | None = None) -> None:
+    """The document as JSON if there is one, and otherwise the blocks."""
+    print_blocks(blocks) if document is None else print_json(document)
+    if markdown:
+        from evaltap.report.markdown import to_markdown
+
+        write_text(to_markdown(blocks), markdown)
 
 
 def write_text(text: str, path: Path | None) -> None:

@@ -2,66 +2,91 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 import evaltap
-from evaltap.cli.output import Finished, Json, RunName, complain, print_blocks, print_json
+from evaltap.cli.output import (
+    Concurrency,
+    Finished,
+    Json,
+    Markdown,
+    Offline,
+    Recording,
+    Repeats,
+    Replay,
+    RunName,
+    complain,
+    print_document,
+    write_text,
+)
 
 if TYPE_CHECKING:
     from evaltap.api.results import Results
 
+Against = Annotated[
+    str | None, Parameter(help="Fail if anything got worse than in this run, baseline or baseline file.")
+]
+Junit = Annotated[Path | None, Parameter(help="Also write JUnit XML to this file.")]
+
 
 def run(
-    suite: Path = Path("suite.yaml"),
-    /,
-    *,
+    *suites: Path,
     variant: str | None = None,
+    against: Against = None,
+    stop_early: bool = False,
     resume: bool = False,
-    replay: bool = False,
-    offline: bool = False,
-    recording: Path | None = None,
-    repeats: int | None = None,
-    concurrency: int | None = None,
+    replay: Replay = False,
+    offline: Offline = False,
+    recording: Recording = None,
+    repeats: Repeats = None,
+    concurrency: Concurrency = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
     json: Json = False,
 ) -> Finished:
     """Call the app on a suite's cases, and score what it did.
 
     Parameters
     ----------
-    suite
-        A suite file, or a folder with a suite.yaml.
+    suites
+        Suite files, or folders with a suite.yaml. By default suite.yaml. Every one must pass its gate.
     variant
         Run under one of the suite's variants.
+    stop_early
+        With --against, stop once the verdict is all but certain. Such a run never passes.
     resume
         Go on with the suite's last run.
-    replay
-        Reuse the stored reply of each identical model call.
-    offline
-        Use stored replies only, and call no model.
-    recording
-        Replay from this file too.
-    repeats
-        How many times each case runs, instead of the suite's number.
-    concurrency
-        How many cases run at once, instead of the suite's number.
     """
-    return conclude(
-        lambda: evaltap.run_suite(
-            suite,
+
+    def make() -> "list[Results]":
+        return evaltap.run_suites(
+            suites or [Path("suite.yaml")],
             variant=variant,
+            against=against,
+            stop_early=stop_early,
             resume=resume,
             replay=replay,
             offline=offline,
             recording=recording,
             repeats=repeats,
             concurrency=concurrency,
-        ),
-        json,
-    )
+        )
+
+    return _conclude(make, json, junit, markdown)
 
 
 def score(
-    run: RunName = "latest", /, *, suite: Path | None = None, keep_evidence: bool = False, json: Json = False
+    run: RunName = "latest",
+    /,
+    *,
+    suite: Path | None = None,
+    keep_evidence: bool = False,
+    against: Against = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    json: Json = False,
 ) -> Finished:
     """Score a run again with the suite's present checks, without the app.
 
@@ -72,29 +97,44 @@ def score(
     keep_evidence
         Reuse the run's evidence instead of collecting it again.
     """
-    return conclude(lambda: evaltap.score_run(run, suite=suite, keep_evidence=keep_evidence), json)
+    return _conclude(
+        lambda: [evaltap.score_run(run, suite=suite, keep_evidence=keep_evidence, against=against)],
+        json,
+        junit,
+        markdown,
+    )
 
 
-def conclude(make: "Callable[[], Results]", json: bool) -> Finished:
-    """Print the run, also if it was cut short."""
-    from evaltap.core.errors import Interrupted, Unavailable
+def _conclude(make: "Callable[[], list[Results]]", json: bool, junit: Path | None, markdown: Path | None) -> Finished:
+    from evaltap.api import results as reporting
     from evaltap.core.trace import TIMED_OUT
 
+    runs = _even_if_stopped(make)
+    gate = reporting.joint_gate(runs)
+    blocks = list(reporting.joint_blocks(runs, cases=10 if markdown else 0)) if markdown or not json else []
+    print_document(reporting.joint_document(runs) if json else None, blocks, markdown)
+    if junit:
+        write_text(reporting.junit(runs), junit)
+    is_partial = any(each.run.status != "complete" for each in runs)
+    if is_partial and not runs[-1].run.traces_from:
+        complain("All that finished is stored. Add --resume to go on.")
+    elif gate.verdict == "invalid" and json:
+        complain(" ".join(gate.reasons))
+    return Finished(gate.exit_code, is_partial or any(TIMED_OUT in each.summary.flags for each in runs))
+
+
+def _even_if_stopped(make: "Callable[[], list[Results]]") -> "list[Results]":
+    from evaltap.core.errors import Interrupted, Unavailable
+
     try:
-        results = make()
+        return make()
     except (Interrupted, Unavailable) as stop:
         if stop.run is None:
             raise
         results = evaltap.get_run(stop.run)
-        # With nothing answered, the suite's model or key is wrong, and there is no run to speak of.
-        if isinstance(stop, Unavailable) and not results.summary.passed and not results.summary.failed:
-            raise
         if isinstance(stop, Unavailable):
+            # With nothing answered, the suite's model or key is wrong, and there is no run to speak of.
+            if not results.summary.passed and not results.summary.failed:
+                raise
             complain(str(stop))
-    print_json(results.to_dict()) if json else print_blocks(results.blocks())
-    is_partial = results.run.status != "complete"
-    if is_partial and not results.run.traces_from:
-        complain("All that finished is stored. Add --resume to go on.")
-    elif results.gate.verdict == "invalid" and json:
-        complain(" ".join(results.gate.reasons))
-    return Finished(results.exit_code, is_partial or TIMED_OUT in results.summary.flags)
+        return [results]

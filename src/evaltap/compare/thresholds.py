@@ -46,8 +46,6 @@ def _unknown_names(gate: Gate, summary: Summary) -> Iterator[str]:
     # If the app always crashed, a Python check never said what its scores are called.
     for name in gate.checks.keys() - summary.checks.keys() if summary.passed or summary.failed else ():
         yield f"The gate names the score `{name}`, which the run does not have. {did_you_mean(name, summary.checks)}"
-    for name in gate.tags.keys() - summary.tags.keys():
-        yield f"The gate names the tag `{name}`, which no case has. {did_you_mean(name, summary.tags)}"
 
 
 def _missed(gate: Gate, summary: Summary, has_baseline: bool) -> Iterator[str]:

@@ -15,6 +15,7 @@ class Gate(Struct, frozen=True, omit_defaults=True):
     max_p95_seconds: Annotated[Positive | None, Meta(description="The 95th percentile of latency.")] = None
     max_cost: Annotated[Positive | None, Meta(description="The whole run's cost in US dollars.")] = None
     allow_broken: Annotated[int, Meta(ge=0, description="With --against, how many cases may break.")] = 0
+    tolerance: Annotated[Rate, Meta(description="With --against, the change in pass rate that is `same`.")] = 0.05
 
 
 class Decision(Struct, frozen=True):

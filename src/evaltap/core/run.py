@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from evaltap.core.comparison import Comparison
 from evaltap.core.gate import Decision, Gate
 from evaltap.core.score import Score
 from evaltap.core.summary import Summary
@@ -46,6 +47,8 @@ class Run(Struct, kw_only=True):
     # `Check.identity` of the suite-wide checks. Each score carries its own.
     checks: list[str] = []
     evidence: str | None = None
+    # The identities of the checks that may read the evidence.
+    evidence_readers: list[str] = []
     gate: Gate | None = None
     replay: ReplayMode = "live"
     models: list[ModelIdentity] = []
@@ -69,6 +72,8 @@ class Run(Struct, kw_only=True):
     # Why the run did not test what was asked, such as a variant that changed nothing.
     problems: list[str] = []
     summary: Summary | None = None
+    # With the baseline that the gate held it to.
+    comparison: Comparison | None = None
     decision: Decision | None = None
     # Scores of the run as a whole, from summary evaluators.
     summary_scores: list[Score] = []

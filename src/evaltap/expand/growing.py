@@ -15,7 +15,7 @@ from evaltap.expand.recipe import model_of, read_seeds
 from evaltap.expand.variations import original_of, variations_of
 
 
-def expand(
+def expand_cases(
     source: str | Path | Iterable[Any],
     *,
     per_seed: int | None = None,

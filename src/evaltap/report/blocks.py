@@ -67,8 +67,12 @@ def span(interval: Interval | None) -> str:
     return "–" if interval is None else f"{percent(interval[0])} to {percent(interval[1])}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def points(difference: float) -> str:
+    return f"{difference * 100:+.1f}".replace(".0", "").replace("-", "−") if abs(difference) >= 0.0005 else "0"
+
+
+def p_text(p_value: float) -> str:
+    return f"{p_value:.2g}".replace("e-0", "e-")
 
 
 def duration(seconds: float) -> str:

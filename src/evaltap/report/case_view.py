@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from evaltap.core.score import Result
 from evaltap.engine.reading import Execution
-from evaltap.engine.tally import UNSCORED
+from evaltap.engine.failures import UNSCORED
 from evaltap.report.blocks import Block, Cell, Heading, Line, Table, Tone, Verbatim, duration, preview
 from evaltap.text.templates import as_json, as_text
 
@@ -23,7 +23,7 @@ def cases_table(executions: Iterable[Execution]) -> Table:
         inputs = each.case.inputs
         rows.append(
             [
-                _label(each),
+                execution_name(each),
                 _status(each.result.outcome if each.result else "not scored"),
                 preview(next(iter(inputs.values())) if len(inputs) == 1 else inputs, 60),
                 preview(each.trace.output, 80),
@@ -36,7 +36,7 @@ def cases_table(executions: Iterable[Execution]) -> Table:
 def case_blocks(execution: Execution) -> Iterator[Block]:
     case, trace, result = execution.case, execution.trace, execution.result
     took = "" if trace.seconds is None else f" · {duration(trace.seconds)}"
-    yield Heading(f"Case {_label(execution)} · {result.outcome if result else 'not scored'}{took}")
+    yield Heading(f"Case {execution_name(execution)} · {result.outcome if result else 'not scored'}{took}")
     yield from (Line(f"{flag.capitalize()}.", "warn") for flag in trace.flags)
     yield from _section("Inputs", as_json(case.inputs, 2))
     yield from _section("Expected", case.expected)
@@ -83,7 +83,7 @@ def _section(name: str, value: object) -> Iterator[Block]:
         yield Verbatim(value if isinstance(value, str) else as_json(value, 2))
 
 
-def _label(execution: Execution) -> str:
+def execution_name(execution: Execution) -> str:
     return execution.case.id + (f" (repeat {execution.repeat})" if execution.repeat else "")
 
 

@@ -5,14 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 
-from evaltap.engine.session import Progress
+from evaltap.engine.session import Progress, Session
 from evaltap.report.blocks import visible
 
 _LOG_EVERY_SECONDS = 30
 
 
 @contextmanager
-def show_progress(label: str, done: int, total: int) -> Iterator[Progress]:
+def show_progress(session: Session) -> Iterator[None]:
+    run = session.run
+    label = run.suite + (f" ({run.variant})" if run.variant else "")
+    with _progress(label, session.ended, run.cases * run.repeats) as session.progress:
+        yield
+
+
+@contextmanager
+def _progress(label: str, done: int, total: int) -> Iterator[Progress]:
     """A bar on a terminal. Elsewhere, as in a CI log, a line now and then."""
     if not sys.stderr.isatty():
         yield _line_logger(visible(label), done)

@@ -10,7 +10,8 @@ import msgspec
 from evaltap.core.gate import Decision
 from evaltap.core.run import Run
 from evaltap.core.summary import CheckCounts, Counts, Summary
-from evaltap.report.blocks import Block, Cell, Heading, Line, Table, Tone, counted, duration, percent, preview, span
+from evaltap.core.words import counted, some_of
+from evaltap.report.blocks import Block, Cell, Heading, Line, Table, Tone, duration, percent, preview, span
 
 _MAX_ROWS = 30
 _VERDICTS: dict[str, tuple[str, Tone]] = {
@@ -24,7 +25,7 @@ _VERDICTS: dict[str, tuple[str, Tone]] = {
 def run_document(run: Run, summary: Summary, decision: Decision) -> dict[str, Any]:
     """For `--json`."""
     details = msgspec.to_builtins(msgspec.structs.replace(run, summary=None, applied=set()))
-    for name in ("id", "number", "summary", "decision", "applied", "checks"):
+    for name in ("id", "number", "summary", "decision", "applied", "checks", "evidence_readers"):
         del details[name]
     details["summary_scores"] = {
         score.name: {"status": score.status, "value": score.value, "reason": score.reason}
@@ -83,13 +84,13 @@ def decision_blocks(decision: Decision) -> Iterator[Block]:
     yield Line(" ".join([text, *decision.reasons]), tone)
 
 
-def list_blocks(runs: list[tuple[Run, Summary]], baselines: Mapping[str, str]) -> Iterator[Block]:
+def list_blocks(runs: list[tuple[Run, Summary]], baselines: list[tuple[str, str]]) -> Iterator[Block]:
     if not runs:
         yield Line("No runs yet. Try `evaltap demo`, or start a suite with `evaltap init`.")
         return
     rows: list[list[str | Cell]] = []
     for run, summary in runs:
-        names = [name for name, run_id in baselines.items() if run_id == run.id]
+        names = [name for name, run_id in baselines if run_id == run.id]
         verdict = run.decision.verdict if run.decision and run.status == "complete" else run.status
         rows.append(
             [
@@ -161,10 +162,6 @@ def _repeats(summary: Summary) -> Iterator[Block]:
     yield Table(["k", "All k pass (pass^k)", "Any of k passes (pass@k)"], rows, (0,))
     if summary.flaky:
         yield Line(f"{counted(len(summary.flaky), 'flaky case')}: {some_of(summary.flaky)}")
-
-
-def some_of(ids: list[str], most: int = 10) -> str:
-    return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")
 
 
 def _warnings(run: Run, summary: Summary) -> Iterator[Block]:

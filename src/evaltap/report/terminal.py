@@ -16,7 +16,14 @@ _FILE_WIDTH = 120
 
 
 def print_blocks(blocks: Iterable[Block], out: TextIO) -> None:
-    console = Console(file=out, width=None if out.isatty() else _FILE_WIDTH, highlight=False, markup=False, emoji=False)
+    console = Console(
+        file=out,
+        width=None if out.isatty() else _FILE_WIDTH,
+        highlight=False,
+        markup=False,
+        emoji=False,
+        force_jupyter=False,
+    )
     before: Block | None = None
     for block in blocks:
         if (

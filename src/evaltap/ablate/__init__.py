@@ -1,0 +1,1 @@
+"""Which part of a change did it? Variants, models and suites in one table."""

@@ -1,0 +1,146 @@
+"""Commands that ask whether a change helped, and which part of it."""
+
+from pathlib import Path
+
+import evaltap
+from evaltap.cli.output import (
+    Concurrency,
+    Finished,
+    Json,
+    Markdown,
+    Offline,
+    OutFile,
+    Recording,
+    Repeats,
+    Replay,
+    RunName,
+    complain,
+    print_document,
+    write_text,
+)
+
+
+def compare(
+    base: RunName,
+    new: RunName = "latest",
+    /,
+    *,
+    tolerance: float | None = None,
+    markdown: Markdown = None,
+    json: Json = False,
+) -> Finished:
+    """Compare two runs case by case. Exits with 1 if the new one is significantly worse.
+
+    Parameters
+    ----------
+    tolerance
+        The change in pass rate, as a fraction, within which two runs are the same. By default 0.05.
+    """
+    from evaltap.report.comparison_view import comparison_blocks
+
+    comparison = evaltap.compare_runs(base, new, tolerance=tolerance)
+    print_document(comparison if json else None, list(comparison_blocks(comparison)), markdown)
+    return Finished(comparison.exit_code)
+
+
+def baseline(*runs: RunName, name: str | None = None, out: OutFile = None, json: Json = False) -> None:
+    """Keep runs, one of each suite, for later ones to be held to with --against. By default the latest.
+
+    Parameters
+    ----------
+    name
+        Its name in the store, such as main.
+    """
+    from evaltap.report.blocks import Line
+
+    kept = evaltap.save_baseline(*runs, name=name, out=out)
+    listed = ", ".join(f"{each.id} ({each.run.suite})" for each in kept)
+    document = {"name": name, "file": out and str(out), "runs": [each.id for each in kept]}
+    print_document(document if json else None, [Line(f"Kept {listed}. Use it with --against {out or name}")])
+
+
+def ablate(
+    *suites: Path,
+    variant: list[str] | None = None,
+    model: list[str] | None = None,
+    sections: bool = False,
+    replay: Replay = False,
+    offline: Offline = False,
+    recording: Recording = None,
+    repeats: Repeats = None,
+    concurrency: Concurrency = None,
+    markdown: Markdown = None,
+    json: Json = False,
+) -> Finished:
+    """Run suites under each variant and model, and compare each with the suite as written.
+
+    Parameters
+    ----------
+    suites
+        Suite files. By default suite.yaml.
+    variant
+        Only this variant. May be repeated.
+    model
+        A model to run everything on. May be repeated.
+    sections
+        Drop one section of the prompt at a time.
+    """
+    from evaltap.report.comparison_view import ablation_blocks
+
+    try:
+        ablation = evaltap.ablate_suites(
+            suites or [Path("suite.yaml")],
+            variants=variant,
+            models=model or (),
+            sections=sections,
+            replay=replay,
+            offline=offline,
+            recording=recording,
+            repeats=repeats,
+            concurrency=concurrency,
+        )
+    except KeyboardInterrupt:
+        complain("Interrupted. Add --replay to go on without making the finished calls again.")
+        return Finished(3, left_work_running=True)
+    print_document(ablation if json else None, list(ablation_blocks(ablation)), markdown)
+    return Finished(ablation.exit_code)
+
+
+def expand(
+    seeds: Path,
+    /,
+    *,
+    out: OutFile = None,
+    per_seed: int | None = None,
+    seed: int | None = None,
+    kind: list[str] | None = None,
+    model: str | None = None,
+    rewrites: int | None = None,
+) -> None:
+    """Grow seed cases into more, by variations that keep their expectations true.
+
+    Parameters
+    ----------
+    seeds
+        A recipe, or any file of cases.
+    per_seed
+        How many cases each seed becomes, itself included.
+    seed
+        The random seed.
+    kind
+        Only this kind of variation. May be repeated.
+    model
+        A model that also writes variations, which are marked as such.
+    rewrites
+        How many the model writes for each seed.
+    """
+    from evaltap.core.words import counted
+    from evaltap.expand import case_lines, write_cases
+
+    cases = evaltap.expand_cases(seeds, per_seed=per_seed, seed=seed, kinds=kind, model=model, rewrites=rewrites)
+    write_cases(cases, out) if out else write_text(case_lines(cases).decode(), None)
+    written = sum("model-written" in case.tags for case in cases)
+    groups = counted(len({case.group for case in cases}), "group")
+    complain(
+        f"{counted(len(cases), 'case')} in {groups}{f', {written} of them model-written' if model or written else ''}."
+    )

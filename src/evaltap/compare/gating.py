@@ -1,0 +1,83 @@
+"""The gate against a baseline: no significant drop, and no case confirmed to have broken."""
+
+from collections.abc import Iterator
+
+from evaltap.compare.comparing import compare_sides
+from evaltap.compare.pairing import PairedCase, passes
+from evaltap.compare.side import Side, grades_of, side_of
+from evaltap.compare.thresholds import decide_alone
+from evaltap.core.comparison import Comparison, Rechecked
+from evaltap.core.gate import Decision, Gate
+from evaltap.core.summary import Summary
+from evaltap.core.words import counted, some_of
+from evaltap.engine.session import Session
+from evaltap.stats.confirmation import Confirmation
+
+
+async def decide_against(
+    session: Session, summary: Summary, base: Side, forecast_worse: bool | None = None
+) -> Decision:
+    """Also puts the comparison on the run. `forecast_worse` is what a run that was stopped early would have shown."""
+    run, gate = session.run, session.run.gate or Gate()
+    comparison, paired = compare_sides(base, side_of(session.store, run), gate.tolerance)
+    run.comparison = comparison
+    alone = decide_alone(run, summary, has_baseline=True)
+    if forecast_worse and not summary.check_errors:
+        done = summary.cases * summary.repeats - summary.unfinished
+        return Decision("failed", [f"Stopped after {counted(done, 'execution')}: it is all but certainly worse."])
+    if alone.verdict in ("invalid", "no verdict"):
+        return alone
+    if reasons := [*alone.reasons, *_drops(comparison)]:
+        return Decision("failed", reasons)
+    if obstacles := [*comparison.doubts, *_missing(comparison)]:
+        return Decision("no verdict", obstacles)
+    if len(comparison.broke) > gate.allow_broken:
+        comparison.rechecked = await _recheck(session, summary, paired, gate.allow_broken)
+        if comparison.rechecked is None:
+            return Decision("no verdict", ["A check broke on a fresh sample of a case that had stopped passing."])
+        if len(confirmed := comparison.rechecked.confirmed) > gate.allow_broken:
+            allowed = f", and the gate allows {gate.allow_broken}" if gate.allow_broken else ""
+            return Decision(
+                "failed", [f"{counted(len(confirmed), 'case')} confirmed broken{allowed}: {some_of(confirmed)}."]
+            )
+    if comparison.verdict == "inconclusive":
+        return Decision(
+            "passed", [f"A drop of up to {comparison.drop_not_ruled_out * 100:.1f} points is not ruled out."]
+        )
+    return Decision("passed")
+
+
+def _drops(comparison: Comparison) -> Iterator[str]:
+    if comparison.verdict == "worse":
+        yield f"The pass rate fell significantly, by {-comparison.difference * 100:.1f} points."
+    else:
+        yield from (f"The {name} fell significantly." for name in comparison.dropped)
+
+
+def _missing(comparison: Comparison) -> Iterator[str]:
+    if missing := comparison.unshared.missing_cases:
+        yield (
+            f"This run lacks {counted(len(missing), 'case')} of the baseline: {some_of(missing)}. "
+            "If that is meant, make a new baseline."
+        )
+
+
+async def _recheck(session: Session, summary: Summary, paired: list[PairedCase], allowed: int) -> Rechecked | None:
+    """None if a check broke."""
+    confirmation = Confirmation({case.new.id: case.judged.overall for case in paired if case.judged.overall}, allowed)
+    if session.app is None or not session.app.target.is_live or session.run.replay == "offline":
+        return Rechecked(confirmed=list(confirmation.unsettled), cleared=[], samples=0)
+    positions = {case.id: at for at, case in enumerate(session.cases) if case.id in confirmation.unsettled}
+    shared = {case.new.id: case.judged.shared for case in paired if case.new.id in positions}
+    samples = 0
+    while batch := confirmation.pending():
+        wanted = {case: (positions[case], confirmation.unsettled[case]) for case in batch}
+        results = await session.sample(wanted.values())
+        samples += len(results)
+        for case, key in wanted.items():
+            summary.calls.live += results[key].live_calls
+            summary.calls.replayed += results[key].replayed_calls
+            if (passed := passes(grades_of(results[key]), shared[case])) is None:
+                return None
+            confirmation.record(case, passed=passed)
+    return Rechecked(confirmed=confirmation.confirmed, cleared=confirmation.cleared, samples=samples)

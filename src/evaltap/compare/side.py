@@ -1,0 +1,76 @@
+"""A run, reduced to what a comparison needs. It holds no output, so it also serves as a baseline file."""
+
+from msgspec import Struct
+
+from evaltap.compare.prompts import sample_prompts
+from evaltap.core.memory import without_collection
+from evaltap.core.run import Run
+from evaltap.core.score import Result
+from evaltap.store import Store
+
+
+class Grades(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True):
+    """How the checks judged one execution. Most executions share one of a few."""
+
+    # Each score's check identity, name and status.
+    scores: tuple[tuple[str, str, str], ...] = ()
+    not_run: tuple[str, ...] = ()
+    crashed: bool = False
+
+    def checks(self) -> set[str]:
+        return {check for check, _, _ in self.scores}.union(self.not_run)
+
+
+class Sample(Struct, array_like=True, omit_defaults=True, gc=False):
+    # An index into `Side.grades`.
+    grades: int
+    seconds: float | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    # In the order of the scores. None if each is only the 1 or 0 that its status implies.
+    values: list[float | None] | None = None
+
+
+class SideCase(Struct, omit_defaults=True, gc=False):
+    id: str
+    hash: str
+    samples: list[Sample]
+    group: str | None = None
+    tags: tuple[str, ...] = ()
+
+
+class Side(Struct):
+    run: Run
+    # What the app sent for a few cases, by id.
+    prompts: dict[str, str]
+    grades: list[Grades]
+    cases: list[SideCase]
+
+
+_IMPLIED = {"passed": 1, "failed": 0}
+
+
+def grades_of(result: Result) -> Grades:
+    return Grades(
+        tuple([(s.check, s.name, s.status) for s in result.scores]), tuple(result.not_run), result.error is not None
+    )
+
+
+def side_of(store: Store, run: Run) -> Side:
+    stored = store.executions(run)
+    numbers: dict[Grades, int] = {}
+    with without_collection():
+        cases = [
+            SideCase(case.id, hashed, [], case.group, case.tags)
+            for case, hashed in zip(stored.cases(), stored.case_hashes(), strict=True)
+        ]
+        for position, _, result in stored.results():
+            sample = Sample(
+                numbers.setdefault(grades_of(result), len(numbers)), result.seconds, result.tokens, result.cost
+            )
+            for score in result.scores:
+                if score.value != _IMPLIED.get(score.status) and type(score.value) is float:
+                    sample.values = [None if isinstance(each.value, str) else each.value for each in result.scores]
+                    break
+            cases[position].samples.append(sample)
+    return Side(run, sample_prompts(store, run), list(numbers), cases)
