@@ -1,251 +1,242 @@
-"""Hashes that change when the user's code does, and only then."""
+"""A hash that changes when a function's behaviour may have. In doubt it changes, so unlike checks are never paired."""
 
-import functools
-import linecache
+import ast
 import sys
-from collections.abc import Iterator
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path, PurePath
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 from evaltap.core.jsondata import content_hash
+from evaltap.usercode.introspection import (
+    definitions_of,
+    fields_of,
+    globals_read,
+    is_api_key,
+    is_handwritten,
+    is_own_class,
+    is_own_module,
+    nested_code,
+    scalar_text,
+)
+from evaltap.usercode.origins import is_library, name_of
+from evaltap.usercode.sources import imported_files, source_of
+from evaltap.usercode.state import Function, Place, differs_each_time, written_places
 
-if TYPE_CHECKING:
-    import ast
-
-_MAX_DEPTH = 6
-
-
-def name_of(function: Any) -> str:
-    while isinstance(function, functools.partial):
-        function = function.func
-    name = getattr(function, "__name__", None)
-    return name.strip("<>") if isinstance(name, str) else type(function).__name__
-
-
-def own_file(module: ModuleType | None) -> Path | None:
-    """The source file of a module that is the user's, not a library's."""
-    file = getattr(module, "__dict__", {}).get("__file__")
-    if not isinstance(file, str) or not file.endswith(".py") or is_library(file):
-        return None
-    return Path(file).resolve() if Path(file).is_file() else None
-
-
-def own_imports(file: Path, roots: list[Path]) -> list[Path]:
-    """`file` and every file under `roots` that it imports, directly or not, also inside functions."""
-    import ast
-
-    found = [file]
-    for source in found:
-        for node in ast.walk(_parse(source.read_bytes())):
-            if isinstance(node, ast.Import):
-                stems = [Path(root, *alias.name.split(".")) for alias in node.names for root in roots]
-            elif isinstance(node, ast.ImportFrom):
-                bases = source.parents[node.level - 1 : node.level] if node.level else roots
-                modules = [Path(base, *(node.module or "").split(".")) for base in bases]
-                stems = modules + [module / alias.name for module in modules for alias in node.names]
-            else:
-                continue
-            for stem in stems:
-                found += [f for f in (Path(f"{stem}.py"), stem / "__init__.py") if f not in found and f.is_file()]
-    return found
+_MAX_DEPTH = 40
+# Methods that run without the user's code naming them.
+_ENTRIES = {"__call__", "forward", "aforward"}
+# Libraries' objects keep these about their own calls.
+_LIBRARY_STATE = {"history", "traces"}
+_PRINTED_IN_FULL = {"datetime", "decimal", "fractions", "uuid", "operator"}
 
 
 def fingerprint(function: Any) -> str:
-    """A hash of a callable's source, of the values bound to it, and of the user's code that it refers to.
+    """Covers a callable's source, the values bound to it, and the user's code and constants that it refers to.
 
-    Comments, layout and unrelated functions in the same file do not count.
+    Comments, layout, unrelated code, and what the code itself writes to as it runs do not count.
     """
-    walker = _Walker()
-    return content_hash([walker.value(function, 0), sorted(walker.statements)], 8)
+    walk = _Walk(set())
+    found = walk.hash_of(function)
+    return _Walk(state).hash_of(function) if (state := walk.state()) else found
 
 
-class _Walker:
-    def __init__(self) -> None:
-        self.statements: set[str] = set()
-        self._visited: set[tuple[int, str]] = set()
+class _Walk:
+    def __init__(self, state: set[Place]) -> None:
+        self._parts: set[str] = set()
+        self._state = state
+        # Helpers wait here, so that no chain of them is too deep.
+        self._pending: list[tuple[str, Any]] = []
+        # Each object is held, so that its id is not used again.
+        self._seen: dict[tuple[int, str], tuple[Any, Any]] = {}
+        self._reached: dict[CodeType, Function] = {}
+        self._methods: set[CodeType] = set()
+        self._bound: set[CodeType | None] = set()
+        # Goes up whenever a value cannot be read in full.
+        self._gaps = 0
+        self._depth = 0
 
-    def value(self, value: Any, depth: int) -> Any:
-        if value is None or isinstance(value, str | int | float | bytes) or type(value).__name__ == "Pattern":
-            return ascii(getattr(value, "pattern", value))
-        if depth > _MAX_DEPTH:
+    def hash_of(self, function: Any) -> str:
+        self._pending.append(("", function))
+        while self._pending:
+            name, code = self._pending.pop()
+            self._parts.add(content_hash([name, self._value(code)]))
+        return content_hash(sorted(self._parts), 8)
+
+    def state(self) -> set[Place]:
+        """What the reached code writes to. A method that it never calls, such as a setter, does not count."""
+        idle = self._methods - self._bound
+        while True:
+            running = self._reached.keys() - idle
+            named = _ENTRIES.union(*(each.co_names for code in running for each in nested_code(code)))
+            if not (woken := {code for code in idle if code.co_name in named - {"__init__"}}):
+                break
+            idle -= woken
+        logs = (source_of(file).logs for file in {code.co_filename for code in running})
+        return set().union(*logs, *(written_places(self._reached[code]) for code in running))
+
+    def _value(self, value: Any, *places: Place) -> Any:
+        """`places` are the ways in which code may spell it."""
+        if not self._state.isdisjoint(places):
+            self._gaps += 1
+            return self._registered(value)
+        if value is None or isinstance(value, str | int | float | complex | bytes | range | PurePath):
+            return scalar_text(value)
+        if self._depth > _MAX_DEPTH:
             return None
-        depth += 1
-        if isinstance(value, dict):
-            return sorted(content_hash(self.value(pair, depth)) for pair in value.items())
+        self._depth += 1
+        try:
+            return self._compound(value, places)
+        finally:
+            self._depth -= 1
+
+    def _registered(self, state: Any) -> None:
+        """Functions that a decorator has put in a list or dict are code, wherever they are kept."""
+        for item in list(state.values()) if isinstance(state, dict) else state if isinstance(state, list) else ():
+            if isinstance(item, FunctionType):
+                self._pending.append(("registered", item))
+
+    def _compound(self, value: Any, places: tuple[Place, ...]) -> Any:
         if isinstance(value, set | frozenset):
-            return sorted(content_hash(self.value(item, depth)) for item in value)
-        if isinstance(value, list | tuple):
-            return [self.value(item, depth) for item in value]
-        if isinstance(value, functools.partial):
-            return self.value([value.func, value.args, value.keywords], depth)
+            return sorted(content_hash(self._value(item)) for item in list(value))
+        if isinstance(value, tuple):
+            return [self._value(item, *places) for item in value]
         if isinstance(value, MethodType):
-            return self.value([value.__func__, value.__self__], depth)
-        if isinstance(value, FunctionType):
-            return self._function(value, depth)
+            self._bound.add(getattr(value.__func__, "__code__", None))
+            return [self._value(value.__func__), self._value(value.__self__)]
         if isinstance(value, ModuleType):
-            return value.__name__
-        if isinstance(value, Path):
-            return value.name
-        kind = value if isinstance(value, type) else type(value)
-        if not self._first_visit(value, ""):
-            return kind.__qualname__
-        if (module := sys.modules.get(kind.__module__)) and not is_library(getattr(module, "__file__", "")):
-            self._follow(vars(module), kind.__qualname__.partition(".")[0])
-        # Public settings only: private fields hold clients and caches, which differ from run to run.
-        fields = {} if value is kind else getattr(value, "__dict__", {})
-        settings = {key: item for key, item in fields.items() if key == "__wrapped__" or not key.startswith("_")}
-        return [kind.__qualname__, self.value(settings, depth)]
-
-    def _function(self, function: FunctionType, depth: int) -> Any:
-        if not self._first_visit(function, ""):
             return None
+        key = (id(value), "")
+        if key not in self._seen:
+            self._seen[key] = (value, None)  # What a cycle sees.
+            self._seen[key] = (value, content_hash(self._shared(value, places)))
+        return self._seen[key][1]
+
+    def _shared(self, value: Any, places: tuple[Place, ...]) -> Any:
+        if isinstance(value, list | deque):
+            return [self._value(item, *places) for item in list(value)]
+        if isinstance(value, dict):
+            # A defaultdict gains keys when it is only read.
+            if isinstance(value, defaultdict):
+                value = {key: item for key, item in value.items() if item}
+            return self._members(value, places)
+        if isinstance(value, partial):
+            names = getattr(getattr(value.func, "__code__", None), "co_varnames", ())
+            given = dict(zip((*names, *range(len(value.args))), value.args, strict=False)) | value.keywords
+            return [self._value(value.func), self._members(given, [()])]
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, type):
+            return self._class(value)
+        if isinstance(value, property | cached_property | staticmethod | classmethod):
+            return [self._value(getattr(value, name, None)) for name in ("fget", "func", "__func__")]
+        self._gaps += 1
+        if not is_own_class(type(value)):
+            return [name_of(value), self._library_object(value, places)]
+        return [self._value(type(value)), self._members(fields_of(value), [*places, ("self",)])]
+
+    def _members(self, members: Mapping[Any, Any], owners: Sequence[Place]) -> list[str]:
+        found = []
+        for key, item in list(members.items()):
+            places = [(*owner, key) for owner in owners] if isinstance(key, str) else []
+            described = self._value(item, *places)
+            # State is left out altogether: it may not exist before the first call.
+            if self._state.isdisjoint(places) and not is_api_key(key):
+                found.append(content_hash([self._value(key), described]))
+        return sorted(found)
+
+    def _library_object(self, value: Any, places: tuple[Place, ...]) -> Any:
+        kind = type(value)
+        if kind.__module__ in _PRINTED_IN_FULL:
+            return ascii(value)
+        if kind.__name__ == "Pattern":
+            return self._value((value.pattern, value.flags))
+        if kind.__name__ == "mappingproxy":
+            return self._members(value, places)
+        if isinstance(value, BuiltinMethodType):  # `PATTERN.search`
+            return self._value(value.__self__)
+        if kind.__name__ == "ndarray":
+            return self._value(value.tolist())
+        # A client, lock or logger changes as it is used. A runnable, model or record of settings does not.
+        is_settings = kind.__name__.endswith("Namespace") or hasattr(kind, "__dataclass_fields__")
+        if not (
+            is_settings or callable(value) or any(hasattr(kind, name) for name in ("invoke", "model_dump", "toDict"))
+        ):
+            return None
+        fields = fields_of(value)
+        public = [name for name in fields if name in ("__wrapped__", "_store") or not name.startswith("_")]
+        return self._members({name: fields[name] for name in public if name not in _LIBRARY_STATE}, places)
+
+    def _class(self, kind: type) -> Any:
+        # A DSPy signature's docstring is its prompt, which an optimiser replaces.
+        found: list[Any] = [kind.__name__, ascii(kind.__doc__) if hasattr(kind, "instructions") else None]
+        for base in filter(is_own_class, kind.__mro__):
+            namespace = vars(sys.modules[base.__module__])
+            nodes = source_of(namespace.get("__file__") or "").classes(base.__name__)
+            for node in nodes:
+                self._statement(node, namespace)
+            members = {name: item for name, item in vars(base).items() if is_handwritten(name, item, bool(nodes))}
+            self._methods.update(item.__code__ for item in members.values() if isinstance(item, FunctionType))
+            found.append(self._members(members, [("self",), ("cls",), (base.__name__,)]))
+        return found
+
+    def _function(self, function: FunctionType) -> Any:
         code = function.__code__
-        cells = [cell.cell_contents for cell in function.__closure__ or () if "empty" not in repr(cell)[-7:]]
-        bound = self.value([function.__defaults__, function.__kwdefaults__, cells], depth)
+        parameters = reversed(code.co_varnames[: code.co_argcount])
+        bound = dict(zip(parameters, reversed(function.__defaults__ or ()), strict=False))
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # Not assigned yet.
+                bound[name] = cell.cell_contents
+        values = self._members(bound | (function.__kwdefaults__ or {}), [()])
         if is_library(code.co_filename):
-            return [function.__qualname__, bound]
-        for name in _names_in_code(code):
-            self._follow(function.__globals__, name)
-        return [_source_of(code), bound]
+            return [code.co_name, values]
+        attributes = {name for each in nested_code(code) for name in each.co_names}
+        for name in globals_read(code):
+            self._global(function.__globals__, name, attributes)
+        node = source_of(code.co_filename).function(code)
+        if node is None:
+            # Bytecode, which differs between Python versions, is all there is.
+            return [[(each.co_code, each.co_names, self._value(each.co_consts)) for each in nested_code(code)], values]
+        self._reached[code] = node
+        # These may not be loaded yet, so their whole text counts.
+        if imports := [each for each in ast.walk(node) if isinstance(each, ast.Import | ast.ImportFrom)]:
+            files = imported_files(Path(code.co_filename).absolute(), [*imports])
+            self._parts.update(ast.unparse(source_of(file).tree) for file in files)
+        return [ast.unparse(node), values]
 
-    def _follow(self, namespace: dict[str, Any], name: str) -> None:
-        """Add what defines a global. Its source counts, not its value, which running the app may change."""
-        if name not in namespace or not self._first_visit(namespace, name):
-            return
-        value = namespace[name]
-        for source, names in _definitions(_text_of(namespace.get("__file__") or "")).get(name, []):
-            self.statements.add(source)
-            for other in names:
-                self._follow(namespace, other)
+    def _global(self, namespace: dict[str, Any], name: str, attributes: set[str], owner: Place = ()) -> None:
+        value = namespace.get(name)
         if isinstance(value, ModuleType):
-            if own_file(value):
-                for other in list(vars(value)):
-                    self._follow(vars(value), other)
-        elif isinstance(value, FunctionType | type | str | tuple | frozenset) and not name.startswith("__"):
-            # These may come from another module, a file or a notebook cell, and cannot change in place.
-            self.statements.add(content_hash([name, self.value(value, 0)]))
+            if is_own_module(value) and name not in owner:
+                public = {each for each in vars(value) if not each.startswith("_")}
+                for used in sorted(attributes & vars(value).keys() or public):
+                    self._global(vars(value), used, attributes, (*owner, name))
+            return
+        if name not in namespace or name.startswith("__") or (id(namespace), name) in self._seen:
+            return
+        self._seen[id(namespace), name] = (namespace, None)
+        if isinstance(value, FunctionType | type):
+            self._pending.append((name, value))
+            return
+        definitions = list(definitions_of(namespace, name))
+        gaps = self._gaps
+        if is_api_key(name) or any(differs_each_time(statement) for statement, _ in definitions):
+            self._gaps += 1
         else:
-            for module in _modules_imported_from(namespace, name):
-                self._follow(vars(module), name)
-            if "__file__" not in namespace:
-                self.statements.add(content_hash([name, self.value(value, _MAX_DEPTH - 2)]))
+            self._parts.add(content_hash([name, self._value(value, (name,), (*owner, name))]))
+        # Where the value does not say it all, the statements that made it do.
+        for statement, home in definitions if self._gaps > gaps else ():
+            self._statement(statement, home)
 
-    def _first_visit(self, owner: object, name: str) -> bool:
-        key = (id(owner), name)
-        if key in self._visited:
-            return False
-        self._visited.add(key)
-        return True
-
-
-def is_library(file: str | None) -> bool:
-    standard = str(Path(functools.__file__).parent)
-    ours = str(Path(__file__).parent.parent)
-    return file is None or "-packages" in file or file.startswith((standard, ours, "<frozen"))
-
-
-def _text_of(file: str) -> str:
-    linecache.checkcache(file)
-    return "".join(linecache.getlines(file))
-
-
-def _modules_imported_from(namespace: dict[str, Any], name: str) -> Iterator[ModuleType]:
-    import ast
-
-    for node in _parse(_text_of(namespace.get("__file__") or "")).body:
-        if isinstance(node, ast.ImportFrom) and any(alias.name in (name, "*") for alias in node.names):
-            package = (namespace.get("__package__") or "").rsplit(".", node.level - 1)[0] if node.level else ""
-            module = sys.modules.get(".".join(filter(None, (package, node.module))))
-            if module and own_file(module):
-                yield module
-
-
-def _names_in_code(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in_code(constant)
-
-
-def _source_of(code: CodeType) -> Any:
-    import ast
-
-    sources = [
-        ast.unparse(node)
-        for node in _functions_by_line(_text_of(code.co_filename)).get(code.co_firstlineno, [])
-        if getattr(node, "name", "<lambda>") == code.co_name
-    ]
-    if len(sources) == 1:
-        return sources
-    # Typed at a prompt, or one of several lambdas on a line. Bytecode differs between Python versions.
-    constants = [
-        _source_of(each) if isinstance(each, CodeType) else _Walker().value(each, 0) for each in code.co_consts
-    ]
-    return [code.co_code, code.co_names, constants]
-
-
-@functools.lru_cache(maxsize=32)
-def _parse(source: str | bytes) -> "ast.Module":
-    import ast
-
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError):
-        return ast.parse("")  # Importing the file reports the mistake.
-
-
-@functools.lru_cache(maxsize=32)
-def _functions_by_line(source: str) -> "dict[int, list[ast.AST]]":
-    import ast
-
-    found: dict[int, list[ast.AST]] = {}
-    for node in ast.walk(_parse(source)):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            found.setdefault(first, []).append(node)
-    return found
-
-
-@functools.lru_cache(maxsize=32)
-def _definitions(source: str) -> dict[str, list[tuple[str, list[str]]]]:
-    """For each global, the top-level statements that bind or change it, with the names that they use."""
-    import ast
-
-    found: dict[str, list[tuple[str, list[str]]]] = {}
-    for statement in _top_level(_parse(source).body):
-        changed: list[ast.AST] = [*getattr(statement, "targets", ()), *getattr(statement, "decorator_list", ())]
-        if isinstance(statement, ast.AugAssign | ast.AnnAssign):
-            changed.append(statement.target)
-        elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-            changed.append(getattr(statement.value.func, "value", ast.Pass()))  # `graph.add_node(...)`
-        owners = {node.id for part in changed for node in ast.walk(part) if isinstance(node, ast.Name)}
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            # `@agent.tool` changes `agent`; a plain decorator is not changed by what it decorates.
-            methods = (node for part in changed for node in ast.walk(part) if isinstance(node, ast.Attribute))
-            owners = {statement.name, *(node.value.id for node in methods if isinstance(node.value, ast.Name))}
-        if owners := owners - _imported_modules(source):
-            used = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)]
-            for owner in owners:
-                found.setdefault(owner, []).append((ast.unparse(statement), used))
-    return found
-
-
-@functools.lru_cache(maxsize=32)
-def _imported_modules(source: str) -> set[str]:
-    """`asyncio.run(main())` and `os.environ[...] = ...` do not define `asyncio` and `os`."""
-    import ast
-
-    imports = (node for node in _top_level(_parse(source).body) if isinstance(node, ast.Import))
-    return {alias.asname or alias.name.partition(".")[0] for node in imports for alias in node.names}
-
-
-def _top_level(body: "list[ast.stmt]") -> "Iterator[ast.stmt]":
-    import ast
-
-    for statement in body:
-        if isinstance(statement, ast.If | ast.Try | ast.With | ast.For):
-            for part in ("body", "orelse", "finalbody"):
-                yield from _top_level(getattr(statement, part, []))
-        else:
-            yield statement
+    def _statement(self, statement: ast.stmt, namespace: dict[str, Any]) -> None:
+        self._parts.add(ast.unparse(statement))
+        # A method's body is followed through its code, which knows a local variable from a global.
+        parts = [each for each in ast.iter_child_nodes(statement) if not isinstance(each, Function)]
+        nodes = [node for part in parts for node in ast.walk(part)]
+        attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        for node in nodes:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                self._global(namespace, node.id, attributes)
