@@ -1,6 +1,7 @@
 """`evaluate` and `aevaluate`, with LangSmith's arguments."""
 
 import math
+import sys
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
 from functools import partial
 from os import PathLike
@@ -9,6 +10,7 @@ from typing import Any, TypedDict, Unpack
 
 from evaltap.api.results import Results
 from evaltap.api.running import adjusted, finish, replay_mode, run_id
+from evaltap.checks.builtin import Builtin
 from evaltap.checks.python import python_check
 from evaltap.checks.verdicts import read_verdicts
 from evaltap.core.case import Case
@@ -90,6 +92,9 @@ async def aevaluate(
 async def _evaluate(host: Loop, target: Any, data: Data | None, evaluators: Evaluators, options: Options) -> Results:
     for name in options.keys() - Options.__annotations__.keys():
         raise InputError(f"`evaluate` has no argument `{name}`.", did_you_mean(name, Options.__annotations__))
+    for name, given in (("evaluators", evaluators), ("summary_evaluators", options.get("summary_evaluators") or ())):
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise InputError(f"`{name}` must be a list.", "Put square brackets around it.")
     is_stored = isinstance(target, str | Results)
     cases = [] if data is None and is_stored else _read(data)
     suite = _suite(target, cases, evaluators, options, prefer_async=isinstance(host, CallersLoop))
@@ -109,7 +114,18 @@ async def _evaluate(host: Loop, target: Any, data: Data | None, evaluators: Eval
         results = await finish(store, opening, partial(_summarise, host, summarisers) if summarisers else None)
     if results.gate.verdict == "invalid":
         raise InputError(" ".join(results.gate.reasons), place=f"run {results.id}")
+    _show(results)
     return results
+
+
+def _show(results: Results) -> None:
+    """The summary, for a person who is watching."""
+    in_notebook = "ipykernel" in sys.modules
+    if in_notebook or sys.stderr.isatty():
+        from evaltap.report.terminal import print_blocks
+
+        # A notebook shows standard error as a warning.
+        print_blocks(results.blocks(), sys.stdout if in_notebook else sys.stderr)
 
 
 def _read(data: Data | None) -> list[Case]:
@@ -141,7 +157,7 @@ def _suite(app: Any, cases: list[Case], evaluators: Evaluators, options: Options
         cases=cases,
         load_target=load_target,
         checks=[_as_check(each) for each in evaluators],
-        evidence=evidence and Evidence.of(evidence),
+        evidence=Evidence.of(evidence) if evidence else None,
         timeout=option("timeout", Positive, DEFAULT_TIMEOUT),
         variants={"variant": variant} if variant else {},
         gate=option("gate", Gate),
@@ -159,9 +175,7 @@ def _as_check(evaluator: Check | Callable[..., Any]) -> Check:
     if isinstance(evaluator, Check):
         return evaluator
     # `checks.json` for `checks.json()`, as a suite file allows.
-    is_factory = type(evaluator).__module__.startswith("evaltap.checks")
-    check: Check = evaluator() if is_factory else python_check(evaluator)
-    return check
+    return evaluator() if isinstance(evaluator, Builtin) else python_check(evaluator)
 
 
 def _bind_summariser(function: Callable[..., Any]) -> Callable[[list[Context]], Any]:
@@ -175,7 +189,7 @@ def _bind_summariser(function: Callable[..., Any]) -> Callable[[list[Context]], 
 async def _summarise(
     host: Loop, summarisers: list[tuple[str, Callable[[list[Context]], Any]]], session: Session
 ) -> None:
-    stored = executions_of(session.store, session.run)
+    stored = executions_of(session.store, session.run, requests=False)
     contexts = [Context(each.case, each.trace, each.evidence, each.repeat) for each in stored]
     scores = []
     for name, summarise in summarisers:
@@ -185,6 +199,6 @@ async def _summarise(
                 returned = await host.wait(host.loop.create_task(returned))
             # They have no pass mark: an accuracy of 0.9 is not a failure.
             scores += [Score(s.name, "measured", s.value, s.reason) for s in read_verdicts(returned, name, -math.inf)]
-        except Exception as error:  # noqa: BLE001 - the user's code
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code
             scores.append(Score(name, "error", None, describe(error)))
     session.run.summary_scores = scores

@@ -13,6 +13,7 @@ from evaltap.core.score import Score
 _REASON_KEYS = ("comment", "reason", "feedback")
 # What LangSmith's EvaluationResult may hold beside a verdict.
 _NOTE_KEYS = {"key", "metadata", "extra", "evaluator_info", "correction", *_REASON_KEYS}
+_VERDICT_KEYS = ("pass", "passed", "success")
 _SHAPES = 'return True or False, a number, a label, or {"score": ..., "comment": ...}'
 
 
@@ -22,6 +23,8 @@ def read_verdicts(returned: Any, name: str, threshold: float | None = None) -> l
         return [Score(name, "passed", 1)]
     fields = _fields_of(returned)
     if fields is not None and "results" in fields:
+        if not isinstance(fields["results"], list) or fields.get("score") is not None:
+            raise CheckError("the check returned `results` beside a score, or not as a list: return a list of dicts")
         returned, fields = fields["results"], None
     if not isinstance(returned, list):
         return [_read_fields({"value": returned} if fields is None else fields, name, threshold)]
@@ -35,19 +38,28 @@ def _fields_of(returned: Any) -> Mapping[str, Any] | None:
     if isinstance(returned, Mapping):
         return returned
     if hasattr(returned, "score") or hasattr(returned, "results"):
-        names = ("key", "score", "value", "results", *_REASON_KEYS)
-        return {name: value for name in names if (value := getattr(returned, name, None)) is not None}
+        names = ("key", "score", "value", "results", "error", *_VERDICT_KEYS, *_REASON_KEYS)
+        # An explicit `score=None` is a verdict that is missing, and not a mere note.
+        given = getattr(returned, "model_fields_set", ())
+        return {name: value for name in names if (value := getattr(returned, name, None)) is not None or name in given}
     return None
 
 
 def _read_fields(fields: Mapping[str, Any], name: str, threshold: float | None) -> Score:
     name = valid_text(str(fields.get("key") or name))
     reason = next((_as_text(fields[key]) for key in _REASON_KEYS if fields.get(key)), "")
-    if fields.get("skip"):
-        return Score(name, "skipped", None, reason or _as_text(fields["skip"]))
     score, label = fields.get("score"), fields.get("value")
+    if fields.get("error"):
+        raise CheckError(f"the check reported an error: {_as_text(fields['error'])}")
+    if fields.get("skip"):
+        if score is not None:
+            raise CheckError("the check returned both `skip` and a score: return one of them")
+        return Score(name, "skipped", None, reason or _as_text(fields["skip"]))
     if score is not None:
-        return _read_number(score, name, reason or (_as_text(label) if label else ""), threshold)
+        found = _read_number(score, name, reason or (_as_text(label) if label else ""), threshold)
+        if found.status != "failed" and (key := next((k for k in _VERDICT_KEYS if not fields.get(k, True)), None)):
+            raise CheckError(f"the check returned a false `{key}` beside its score: put the verdict in `score`")
+        return found
     if isinstance(label, str | dict) and label:
         if threshold is not None and math.isfinite(threshold):
             raise CheckError("the check has a threshold but returned a label: return a number")

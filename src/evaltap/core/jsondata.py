@@ -93,9 +93,15 @@ def _unwrap(value: Any) -> Any:
 
 
 def copy_containers(value: Any) -> Any:
-    """Copy dicts and lists, sharing all else, so that user code cannot change what others will read."""
+    """Copy dicts, lists and sets, sharing all else, so that user code cannot change what others will read."""
     if type(value) is dict:
         return {key: item if type(item) is str else copy_containers(item) for key, item in value.items()}
     if type(value) is list:
         return [copy_containers(item) for item in value]
+    if type(value) is tuple:
+        return tuple(map(copy_containers, value))
+    if isinstance(value, dict | list | set):
+        from copy import copy
+
+        return copy(value)
     return value

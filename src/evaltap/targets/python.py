@@ -49,6 +49,9 @@ class PythonTarget(Target):
         required = [each.name for each in single if each.default is each.empty]
         columns = {name: None for case in cases for name in case.inputs}
         self._takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters)
+        # LangSmith's `def predict(input: dict)` wants all the inputs, even if one of them is named `input`.
+        if len(single) == 1 and str(single[0].annotation).startswith(("<class 'dict'>", "dict")):
+            columns = {name: None for case in cases for name, value in case.inputs.items() if isinstance(value, dict)}
         if positional and positional[0].name not in columns and positional[0].annotation not in (str, "str"):
             lone = not required and not self._takes_any and not named.keys() & columns
             if lone or required == [positional[0].name]:
