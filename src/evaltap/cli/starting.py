@@ -1,6 +1,25 @@
 """Commands for a first look."""
 
-from evaltap.cli.output import print_json
+from pathlib import Path
+
+from evaltap.cli.output import print_json, write_text
+
+
+def init(app: str | None = None, /, *, model: str | None = None) -> None:
+    """Write a first suite and its cases into this folder. No file is overwritten.
+
+    Parameters
+    ----------
+    app
+        Your function, as file.py:function. Without it, a stand-in app is written.
+    model
+        Test a prompt on this model, such as ollama/qwen2.5:7b, instead of an app.
+    """
+    from evaltap.starter.init import init
+
+    names = init(Path(), app, model)
+    first = f"Put your own cases in {names[1]}, then run" if app else "Next, run"
+    write_text(f"Wrote {', '.join(names)}.\n{first}: evaltap run\n", None)
 
 
 def schema() -> None:
