@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from evaltap.core.score import Result
-from evaltap.engine.reading import Execution
 from evaltap.engine.failures import UNSCORED
+from evaltap.engine.reading import Execution
 from evaltap.report.blocks import Block, Cell, Heading, Line, Table, Tone, Verbatim, duration, preview
 from evaltap.text.templates import as_json, as_text
 
