@@ -103,7 +103,20 @@ def _convert_plain(value: Any, annotation: Any) -> Any:
     except msgspec.ValidationError:
         message = re.sub(r"`([a-z| ]+)`", _type_words, message)
         choices = [each for each in get_args(_bare(annotation)) if isinstance(each, str)]
-        raise InputError(f"{message}.", did_you_mean(str(value), choices) if choices else "") from None
+        fix = did_you_mean(str(value), choices) if choices else _fix(value, message)
+        raise InputError(f"{message}.", fix) from None
+
+
+def _fix(value: Any, message: str) -> str:
+    if value is None:
+        return "Give it a value, or remove it."
+    if isinstance(value, list | dict) and ", got " in message:
+        return "Check its brackets and indentation."
+    if message.startswith("Expected a list, got"):
+        return "Put it in square brackets."
+    if message.startswith("Expected text, got"):
+        return "Put it in quotes."
+    return "Write a share as a fraction, such as 0.9 for 90%." if message.endswith("<= 1.0") else "Correct the value."
 
 
 def _type_words(types: re.Match[str]) -> str:

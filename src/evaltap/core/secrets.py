@@ -11,6 +11,8 @@ _SECRET_FIELD = re.compile(r"(key|token|secret|password|auth|authorization|cooki
 _MARKER = re.compile(rb"\[redacted:([0-9a-f]{8})\]")
 # Clipped text may end in the middle of a key. This much of one is masked too.
 _TELLING_PREFIX = 16
+# A mask that ended inside an escape or a UTF-8 sequence would leave broken JSON.
+_CHARACTER = rb"[^\\\x80-\xff]|\\u....|\\[^u]|[\xc0-\xdf].|[\xe0-\xef]..|[\xf0-\xf7]..."
 
 
 class Secrets:
@@ -53,7 +55,8 @@ class Secrets:
         for secret in self._by_tag.values():
             while (start := data.find(secret[:_TELLING_PREFIX])) >= 0:
                 length = shared_prefix(secret, data[start : start + len(secret)])
-                data = data.replace(secret[:length], b"[redacted:part]")
+                whole = re.findall(rb"\A(?:%s)*" % _CHARACTER, secret[:length])[0]
+                data = data.replace(whole, b"[redacted:part]")
         return data
 
     def mask_text(self, text: str) -> str:

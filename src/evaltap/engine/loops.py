@@ -4,6 +4,7 @@ import atexit
 import sys
 import threading
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -61,13 +62,13 @@ class OwnLoop:
 
     async def wait(self, future: "asyncio.Future[T]") -> T:
         if not is_inside_loop():
-            return self.loop.run_until_complete(future)
+            return _turn(self.loop, future)
         # A notebook's loop is running on this thread, and a thread can run only one.
         if not hasattr(_own, "helper"):
             from concurrent.futures import ThreadPoolExecutor
 
             _own.helper = ThreadPoolExecutor(1, "evaltap-loop")
-        turning = _own.helper.submit(self.loop.run_until_complete, future)
+        turning = _own.helper.submit(_turn, self.loop, future)
         try:
             result: T = turning.result()
         except KeyboardInterrupt:
@@ -91,6 +92,15 @@ def is_inside_loop() -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def _turn(loop: "asyncio.AbstractEventLoop", future: "asyncio.Future[T]") -> T:
+    """Unlike `run_until_complete`, this outlasts a task that exits and a stop left over from an interrupted wait."""
+    future.add_done_callback(lambda _: loop.stop())
+    while not future.done():
+        with suppress(SystemExit):
+            loop.run_forever()
+    return future.result()
 
 
 def _close(loop: "asyncio.AbstractEventLoop") -> None:

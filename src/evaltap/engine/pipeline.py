@@ -15,10 +15,11 @@ from evaltap.core.errors import CheckError, Unavailable
 from evaltap.core.run import Run
 from evaltap.core.score import Result
 from evaltap.core.trace import Trace
+from evaltap.engine.availability import Availability
 from evaltap.engine.provenance import Provenance
 from evaltap.engine.runner import Runner, Work
 from evaltap.engine.scoring import Scoring
-from evaltap.engine.tracing import trace_of, unavailable_cause
+from evaltap.engine.tracing import trace_of
 from evaltap.models.asking import HOSTED_CONCURRENCY
 from evaltap.store import Store
 from evaltap.suite import Suite
@@ -29,8 +30,10 @@ from evaltap.targets.target import Target
 _BACKLOG_TRACES, _BACKLOG_BYTES = 1_000, 32 * 1024 * 1024
 # With no app to call, a lost result costs next to nothing, so results are committed together.
 _COMMIT_SECONDS = 0.2
-# An app that cannot use its model on this many cases in a row will fail on the rest too.
-_UNAVAILABLE_IN_A_ROW = 3
+# How long scoring may go on after Ctrl-C. A resume scores the rest.
+_PARTING_SECONDS = 2.0
+# Built-in checks load their libraries on first use, which a tight limit on the app must not cut off.
+_LEAST_CHECK_SECONDS = 2.0
 
 
 class Job(Struct, gc=False):
@@ -47,6 +50,13 @@ class App(Struct):
     target: Target
     tap: Tap
     provenance: Provenance
+
+    def report_to(self, run: Run) -> bool:
+        """Copy what the tap has counted. Returns whether any of it is of a new kind, which a kill must not lose."""
+        tap, before = self.tap, len(run.applied) + len(run.stray_calls) + len(run.unknown_calls)
+        run.applied |= tap.applied
+        run.stray_calls, run.unknown_calls = dict(tap.stray_calls), dict(tap.unknown_calls)
+        return len(run.applied) + len(run.stray_calls) + len(run.unknown_calls) > before
 
 
 class Pipeline:
@@ -66,27 +76,38 @@ class Pipeline:
         self._backlog_bytes = 0
         self._calling = self._scoring = 0
         self._committed_at = monotonic()
-        self._unavailable: list[Job] = []
+        self._check_seconds = suite.timeout if self._user_scoring else max(suite.timeout, _LEAST_CHECK_SECONDS)
+        self._availability = Availability[Job]()
+        self._parting: Clock | None = None
         self._on_result: Callable[[Job, Result], object] = lambda *_: None
         self.on_trace: Callable[[Job], object] = lambda _: None
         # Whoever gets the results may stop the run on them, so they must not lag far behind.
         self.wants_results_soon = False
 
     async def process(self, jobs: Iterator[Job], on_result: Callable[[Job, Result], object]) -> None:
-        """Whatever stops this, all that had finished is scored and saved first."""
+        """Whatever stops this, every trace that had finished is saved first."""
         self._on_result = on_result
-        try:
-            await self._drain(jobs)
-        except BaseException:
-            ended = await self._runner.cancel()
-            self._calling = self._scoring = 0
-            for work in ended:
-                self._take(work, counted=False)
-            self._store.commit()
-            await self._drain(iter(()))
-            raise
-        finally:
-            self._store.commit()
+        with self._runner.deferring_interrupts():
+            try:
+                await self._drain(jobs)
+                for job in self._availability.settle():
+                    self._save_trace(job)
+                await self._drain(iter(()))
+            except BaseException as error:
+                await self._wind_up(hurried=not isinstance(error, Exception))
+                raise
+            finally:
+                self._parting = None
+                self._store.commit()
+
+    async def _wind_up(self, *, hurried: bool) -> None:
+        ended = await self._runner.cancel()
+        for work in ended:
+            self._take(work)
+        self._calling = self._scoring = 0
+        self._store.commit()
+        self._parting = Clock(_PARTING_SECONDS) if hurried else None
+        await self._drain(iter(()))
 
     async def _drain(self, jobs: Iterator[Job]) -> None:
         while True:
@@ -95,6 +116,7 @@ class Pipeline:
             if self._is_live or monotonic() - self._committed_at > _COMMIT_SECONDS:
                 self._store.commit()
                 self._committed_at = monotonic()
+            self._runner.raise_if_interrupted()
             while self._has_room() and (job := next(jobs, None)):
                 self._start(job)
             if not self._calling and not self._scoring:
@@ -130,9 +152,14 @@ class Pipeline:
         if self._user_scoring and self._calling:
             return
         while self._backlog and self._scoring < self._scoring_limit:
+            self._runner.raise_if_interrupted()
+            seconds = min(self._check_seconds, self._parting.remaining) if self._parting else self._check_seconds
+            if self._parting and seconds <= 0:
+                self._backlog.clear()
+                break
             job = self._backlog.popleft()
             assert job.trace is not None
-            case, clock = self._cases[job.position], Clock(self._suite.timeout)
+            case, clock = self._cases[job.position], Clock(seconds)
             context = Context(case, job.trace, None, job.repeat, job.returned)
             collector = self._suite.evidence if job.evidence is UNSET else None
             scoring = Scoring(context, self._suite.checks_of(case), collector, clock)
@@ -150,52 +177,46 @@ class Pipeline:
         if not self._backlog:
             self._backlog_bytes = 0
 
-    def _take(self, work: Work, counted: bool = True) -> Unavailable | None:
-        if type(work.owner) is Job:
-            self._calling -= counted
-            return self._take_trace(work)
-        self._scoring -= counted
-        self._take_result(work)
+    def _take(self, work: Work) -> Unavailable | None:
+        if type(work.owner) is not Job:
+            self._scoring -= 1
+            self._take_result(work)
+            return None
+        self._calling -= 1
+        try:
+            self._take_trace(work)
+        except Unavailable as fatal:
+            return fatal
         return None
 
-    def _take_trace(self, work: Work) -> Unavailable | None:
+    def _take_trace(self, work: Work) -> None:
         if isinstance(work.error, Unavailable):
-            return work.error
+            raise work.error
         job, app = work.owner, self._app
         assert app is not None
         trace, job.returned = trace_of(work, timed=self._is_live)
         job.trace = trace
-        learned = bool(trace.calls) and app.provenance.observe(trace)
-        self._backlog_bytes += self._executions.put_trace(job.position, job.repeat, trace)
-        self._backlog.append(job)
         if self._limit is None:
             self._limit = 1 if app.tap.saw_local_server else HOSTED_CONCURRENCY
-        self.on_trace(job)
-        if trace.calls:
-            if learned or not app.tap.applied <= self._run.applied:
-                self._run.applied |= app.tap.applied
+        if trace.calls or app.tap.stray_calls or app.tap.unknown_calls:
+            learned = app.provenance.observe(trace)
+            if app.report_to(self._run) or learned:
                 self._store.save(self._run)
-            if fatal := self._note_availability(job, trace):
-                return fatal
+        for counted in self._availability.sift(job, trace) if trace.calls else (job,):
+            self._save_trace(counted)
         if self._user_scoring and self._is_live and work.seconds > 0.001:
             self._store.commit()  # A check may take the process down.
-        return None
 
-    def _note_availability(self, job: Job, trace: Trace) -> Unavailable | None:
-        if (cause := unavailable_cause(trace)) is None:
-            self._unavailable.clear()
-            return None
-        self._unavailable.append(job)
-        if len(self._unavailable) < min(_UNAVAILABLE_IN_A_ROW, len(self._cases) * self._run.repeats):
-            return None
-        # They say nothing about the app, so a resumed run does them again.
-        for failed in self._unavailable:
-            self._executions.forget(failed.position, failed.repeat)
-        self._backlog = deque(job for job in self._backlog if not any(job is failed for failed in self._unavailable))
-        return Unavailable(cause)
+    def _save_trace(self, job: Job) -> None:
+        assert job.trace is not None
+        self._backlog_bytes += self._executions.put_trace(job.position, job.repeat, job.trace)
+        self._backlog.append(job)
+        self.on_trace(job)
 
     def _take_result(self, work: Work) -> None:
         job, scoring = work.owner
         result = work.value if work.error is None else scoring.broken(work.error)
+        if self._parting and result.outcome == "error" and result.error is None:
+            return  # Our hurry may be what broke the check.
         self._executions.put_result(job.position, job.repeat, result, scoring.collected)
         self._on_result(job, result)

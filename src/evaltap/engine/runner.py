@@ -1,23 +1,24 @@
 """Runs user code under a time limit: on this thread, on another, or on the event loop."""
 
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
-from queue import SimpleQueue
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from evaltap.core.clock import Clock
 from evaltap.engine.loops import Loop
-from evaltap.engine.watchdog import TimeUp, Watchdog, current_clock
+from evaltap.engine.threads import Threads
+from evaltap.engine.watchdog import CLEAN_UP_SECONDS, TimeUp, Watchdog, current_clock
 from evaltap.tap import Scope, current_scope
 from evaltap.targets.target import Steps
 
 if TYPE_CHECKING:
     import asyncio
 
-# How long cancelled work gets to clean up, for instance to kill its process.
-_CLEAN_UP_SECONDS = 0.5
+# The loop stands still while the engine works. Longer than this, and the time is given back to the tasks on it.
+_STALL_SECONDS = 0.1
 
 
 class Work:
@@ -47,8 +48,8 @@ class Runner:
         self._tasks: dict[Work, asyncio.Task[None]] = {}
         self._cancelled: set[asyncio.Task[None]] = set()
         self._wake: asyncio.Future[None] | None = None
-        self._threads = _Threads()
-        self._watchdog.start()
+        self._turned_at = monotonic()
+        self._threads = Threads()
 
     def start(self, work: Work, *, report: bool = True) -> bool:
         """Returns whether the work has ended already. Unless `report`, `ended` then does not return it."""
@@ -56,14 +57,14 @@ class Runner:
             self._continue_on_loop(work, None)
             return False
         self._call(work, self._thread)
-        if work.error is None and hasattr(work.value, "__await__"):
+        if self._watchdog.interrupted or isinstance(work.error, KeyboardInterrupt):
+            raise KeyboardInterrupt
+        if work.error is None and is_awaitable(work.value):
             self._continue_on_loop(work, work.value)
             return False
         if report:
             work.seconds = work.clock.elapsed
             self._ended.append(work)
-        elif self._was_interrupted(work):
-            raise KeyboardInterrupt
         return True
 
     async def ended(self) -> list[Work]:
@@ -71,16 +72,13 @@ class Runner:
         done: list[Work] = []
         while not done:
             if not self._ended:
-                self._wake = self._host.loop.create_future()
-                await self._host.wait(self._wake)
+                await self._wait()
             elif not self._tasks:
                 await self._host.breathe()
+            self.raise_if_interrupted()
             batch, self._ended = self._ended, []
             for work in batch:
-                if self._was_interrupted(work):
-                    self._ended = done + [other for other in batch if other not in done and other is not work]
-                    raise KeyboardInterrupt
-                if work.seconds > work.clock.limit and not isinstance(work.error, TimeUp):
+                if work.clock.remaining_after(work.seconds) < 0 and not isinstance(work.error, TimeUp):
                     work.error = TimeUp()
                 if not ((work.steps or type(work.value) is Steps) and self._take_next_step(work)):
                     done.append(work)
@@ -90,23 +88,48 @@ class Runner:
         """Run our own async code on the loop."""
         await self._host.wait(self._host.loop.create_task(coroutine))
 
+    @contextmanager
+    def deferring_interrupts(self) -> Iterator[None]:
+        """In the block, a first Ctrl-C raises only in the user's code and in our methods: never halfway through."""
+        self._watchdog.defer = self._wake_from_signal
+        try:
+            yield
+        finally:
+            self._watchdog.defer = None
+        self.raise_if_interrupted()
+
+    def raise_if_interrupted(self) -> None:
+        if self._watchdog.interrupted:
+            raise KeyboardInterrupt
+
     async def cancel(self) -> list[Work]:
         """Stop all work. Returns what had already ended well."""
-        self._watchdog.interrupted = False
         for work in list(self._tasks):
             self._stop(work)
+        self._watchdog.interrupted = False
         ended, self._ended = self._ended, []
         if self._cancelled:
             await self.complete(self._let_clean_up())
-        return [work for work in ended if work.error is None and not work.steps and type(work.value) is not Steps]
+        well = [work for work in ended if work.error is None and work.clock.remaining_after(work.seconds) >= 0]
+        return [work for work in well if not work.steps and type(work.value) is not Steps]
 
     def close(self) -> None:
         self._threads.close()
         self._watchdog.close()
 
-    def _was_interrupted(self, work: Work) -> bool:
-        interrupted, self._watchdog.interrupted = self._watchdog.interrupted, False
-        return interrupted or isinstance(work.error, KeyboardInterrupt)
+    async def _wait(self) -> None:
+        if (stalled := monotonic() - self._turned_at) > _STALL_SECONDS:
+            for work in self._tasks:
+                if not work.threaded:
+                    work.clock.credit(min(stalled, work.clock.elapsed))
+        self._wake = self._host.loop.create_future()
+        self.raise_if_interrupted()
+        await self._host.wait(self._wake)
+        self._turned_at = monotonic()
+
+    def _wake_from_signal(self) -> None:
+        if self._wake is not None:
+            self._wake.get_loop().call_soon_threadsafe(_resolve, self._wake)
 
     def _call(self, work: Work, thread: int) -> None:
         watchdog = self._watchdog
@@ -157,8 +180,8 @@ class Runner:
             if clock.remaining > 0:
                 timer = loop.call_later(max(clock.remaining, 0.01), check_time)
             elif work in self._tasks:
-                self._stop(work)
                 self._end(work, None, TimeUp())
+                self._stop(work)
 
         # Outside the work's context, where the watchdog would take our callback for the app's code.
         timer = loop.call_later(clock.remaining, check_time, context=Context())
@@ -166,23 +189,24 @@ class Runner:
         try:
             if awaitable is None:
                 value = await self._in_thread(work, loop)
-                if hasattr(value, "__await__"):
-                    value = await loop.create_task(_awaited(value), context=work.context)
+                if is_awaitable(value):
+                    value = await loop.create_task(self._watch(value, clock), context=work.context)
             else:
-                # A blocking call inside `async def` stalls the loop, and the timer with it.
-                if self._watchdog.can_signal and threading.get_ident() == self._thread:
-                    self._watchdog.watched[clock] = self._thread
-                value = await awaitable
+                value = await self._watch(awaitable, clock)
         except BaseException as raised:  # noqa: BLE001 - the user's code
             error = raised
         timer.cancel()
-        if awaitable is not None:
-            self._watchdog.release(clock)
         if self._tasks.pop(work, None):
-            if isinstance(error, TimeUp) and awaitable is not None:
-                for other in self._tasks:
-                    other.clock.credit(min(other.clock.elapsed, clock.elapsed))  # They stood still meanwhile.
             self._end(work, value, error)
+
+    async def _watch(self, awaitable: Awaitable[Any], clock: Clock) -> Any:
+        """A blocking call inside `async def` stalls the loop, and the timer with it."""
+        try:
+            if threading.get_ident() == self._watchdog.signalled_thread:
+                self._watchdog.watched[clock] = self._thread
+            return await awaitable
+        finally:
+            self._watchdog.release(clock)
 
     async def _in_thread(self, work: Work, loop: "asyncio.AbstractEventLoop") -> Any:
         returned = loop.create_future()
@@ -190,12 +214,17 @@ class Runner:
         attempt = Work(work.function, work.scope, work.clock, True, None)
         attempt.context = work.context
 
+        def arrive(returned_at: float) -> None:
+            if not returned.done():
+                work.clock.credit(monotonic() - returned_at)
+                returned.set_result(None)
+
         def call() -> bool:
             self._call(attempt, threading.get_ident())
             # An interruption may still be on its way to this thread.
             in_time = work.clock.remaining > 0 and not returned.done()
             with suppress(RuntimeError):  # The caller's loop has closed.
-                loop.call_soon_threadsafe(_resolve, returned)
+                loop.call_soon_threadsafe(arrive, monotonic())
             return in_time
 
         self._threads.submit(call)
@@ -212,15 +241,17 @@ class Runner:
         if work.scope.clock is work.clock:
             work.scope.state = "stopped"
         task = self._tasks.pop(work)
-        if not work.threaded:
-            self._watchdog.release(work.clock)
+        work.clock.leave(CLEAN_UP_SECONDS)
         task.cancel()
         self._cancelled.add(task)
         task.add_done_callback(self._cancelled.discard)
 
     def _end(self, work: Work, value: Any, error: BaseException | None) -> None:
         work.value, work.error, work.seconds = value, error, work.clock.elapsed
-        self._ended.append(work)
+        self._watchdog.interrupted |= isinstance(error, KeyboardInterrupt)
+        # What ends after Ctrl-C may have been bent by it, even if it raised nothing.
+        if not self._watchdog.interrupted:
+            self._ended.append(work)
         if self._wake is not None:
             _resolve(self._wake)
 
@@ -228,7 +259,12 @@ class Runner:
         import asyncio
 
         if self._cancelled:
-            await asyncio.wait(self._cancelled, timeout=_CLEAN_UP_SECONDS)
+            await asyncio.wait(self._cancelled, timeout=CLEAN_UP_SECONDS)
+
+
+def is_awaitable(value: object) -> bool:
+    # Asked of the type, since some objects make up any attribute, or raise KeyError.
+    return type(value) is not str and hasattr(type(value), "__await__")
 
 
 def _enter(work: Work) -> Any:
@@ -240,36 +276,3 @@ def _enter(work: Work) -> Any:
 def _resolve(future: "asyncio.Future[None]") -> None:
     if not future.done():
         future.set_result(None)
-
-
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable
-
-
-class _Threads:
-    """Daemon threads, made as needed. The standard pool joins its threads at exit, so a hung case would hold it up."""
-
-    def __init__(self) -> None:
-        self._idle: list[SimpleQueue[Callable[[], bool] | None]] = []
-        self._closed = False
-
-    def submit(self, function: Callable[[], bool]) -> None:
-        """`function` returns whether its thread may be used again."""
-        if self._idle:
-            inbox = self._idle.pop()
-        else:
-            inbox = SimpleQueue()
-            threading.Thread(target=self._serve, args=(inbox,), name="evaltap-case", daemon=True).start()
-        inbox.put(function)
-
-    def close(self) -> None:
-        self._closed = True
-        while self._idle:
-            self._idle.pop().put(None)
-
-    def _serve(self, inbox: "SimpleQueue[Callable[[], bool] | None]") -> None:
-        with suppress(TimeUp):
-            while (function := inbox.get()) is not None:
-                if not function() or self._closed:
-                    return
-                self._idle.append(inbox)

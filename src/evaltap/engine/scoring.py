@@ -1,17 +1,19 @@
 """Stages 2 and 3 for one execution: evidence, then scores."""
 
-from collections import Counter
 from collections.abc import Awaitable
+from types import CoroutineType
 from typing import Any
 
 from msgspec import UNSET
 
 from evaltap.core.check import Check, Context
 from evaltap.core.clock import Clock
-from evaltap.core.errors import Unanswered
+from evaltap.core.errors import CheckError, Unanswered
 from evaltap.core.jsondata import as_data, valid_text
 from evaltap.core.score import Result, Score, outcome_of
-from evaltap.core.trace import Trace
+from evaltap.core.trace import TIMED_OUT, Trace
+from evaltap.engine.naming import numbered
+from evaltap.engine.runner import is_awaitable
 from evaltap.engine.watchdog import TimeUp
 from evaltap.suite import Evidence
 from evaltap.text.tool_errors import tool_failed
@@ -26,13 +28,16 @@ _BROKEN = (Exception, SystemExit, TimeUp)
 class Scoring:
     """Calling it gives the result, or an awaitable of it if any of the user's functions is async."""
 
-    __slots__ = ("_checks", "_clock", "_context", "_evidence", "collected")
+    __slots__ = ("_checks", "_clock", "_context", "_evidence", "_graded", "_timed_out", "collected")
 
     def __init__(self, context: Context, checks: list[Check], evidence: Evidence | None, clock: Clock) -> None:
         self._context = context
         self._checks = checks
         self._evidence = evidence
         self._clock = clock
+        # For each check so far, its scores or an awaitable of them.
+        self._graded: list[Any] = []
+        self._timed_out = False
         self.collected: Any = UNSET
 
     def __call__(self) -> Result | Awaitable[Result]:
@@ -41,9 +46,9 @@ class Scoring:
         if self._evidence is not None:
             try:
                 facts = self._evidence.collect(self._context)
-                if hasattr(facts, "__await__"):
+                if is_awaitable(facts):
                     return self._after_evidence(facts)
-                self.keep(as_data(facts))
+                self._take_evidence(facts)
             except _BROKEN as error:
                 return self.without_evidence(error)
         return self._grade()
@@ -52,42 +57,69 @@ class Scoring:
         self._context.evidence = self.collected = facts
 
     def without_evidence(self, error: BaseException) -> Result:
-        return self._result([self._broken(_EVIDENCE, f"{_EVIDENCE}@", error)], self._checks)
+        return self._result([self._broken(_EVIDENCE, error, f"{_EVIDENCE}@")], self._checks)
 
     def broken(self, error: BaseException) -> Result:
-        """The result when scoring as a whole was cut off."""
-        return self._result(_renamed([self._broken(check.name, check.identity, error) for check in self._checks]), [])
+        """The result when scoring was cut off from outside. Checks that had ended keep their scores."""
+        if self._context.trace.error is not None:
+            return self._result([], self._checks)
+        if self._evidence is not None and self.collected is UNSET:
+            return self.without_evidence(error)
+        graded, cause = self._graded + [None] * (len(self._checks) - len(self._graded)), error
+        for index, check in enumerate(self._checks):
+            if type(graded[index]) is not list:
+                graded[index] = [self._broken(check.name, cause)]
+                cause = CheckError(f"it had to wait for `{check.name}`, which was cut off") if cause is error else cause
+        return self._collect(graded)
+
+    def _take_evidence(self, facts: Any) -> None:
+        facts = as_data(facts)
+        self._next_turn()
+        self.keep(facts)
+
+    def _next_turn(self) -> None:
+        """Each function has the whole time limit. One that swallowed its interruption is still too late."""
+        if not self._clock.restart():
+            raise TimeUp
 
     async def _after_evidence(self, pending: Awaitable[Any]) -> Result:
         try:
-            self.keep(as_data(await pending))
+            self._take_evidence(await pending)
         except _BROKEN as error:
             return self.without_evidence(error)
         result = self._grade()
         return result if isinstance(result, Result) else await result
 
     def _grade(self) -> Result | Awaitable[Result]:
-        graded: list[Any] = []
         waiting = False
         for check in self._checks:
-            self._clock.restart()
             try:
                 scores = check.grade(self._context)
+                if not self._clock.restart() and check.runs_user_code:
+                    raise TimeUp
             except _BROKEN as error:
-                scores = [self._broken(check.name, "", error)]
-            waiting = waiting or type(scores) is not list
-            graded.append(scores)
-        self._clock.restart()
-        return self._after_checks(graded) if waiting else self._collect(graded)
-
-    async def _after_checks(self, graded: list[Any]) -> Result:
-        for index, check in enumerate(self._checks):
-            if type(graded[index]) is not list:
-                try:
-                    graded[index] = await graded[index]
-                except _BROKEN as error:
-                    graded[index] = [self._broken(check.name, "", error)]
                 self._clock.restart()
+                scores = [self._broken(check.name, error)]
+            waiting = waiting or type(scores) is not list
+            self._graded.append(scores)
+        return self._after_checks() if waiting else self._collect(self._graded)
+
+    async def _after_checks(self) -> Result:
+        graded = self._graded
+        try:
+            for index, check in enumerate(self._checks):
+                if type(graded[index]) is not list:
+                    try:
+                        scores = await graded[index]
+                        self._next_turn()
+                    except _BROKEN as error:
+                        self._clock.restart()
+                        scores = [self._broken(check.name, error)]
+                    graded[index] = scores
+        finally:
+            for unawaited in graded:
+                if type(unawaited) is CoroutineType:
+                    unawaited.close()
         return self._collect(graded)
 
     def _collect(self, graded: list[list[Score]]) -> Result:
@@ -98,9 +130,13 @@ class Scoring:
                 if score.reason:
                     score.reason = valid_text(score.reason[:_MAX_REASON])
                 scores.append(score)
-        return self._result(scores if len({score.name for score in scores}) == len(scores) else _renamed(scores), [])
+        if len({score.name for score in scores}) < len(scores):
+            for score, name in zip(scores, numbered([score.name for score in scores]), strict=True):
+                score.name = name
+        return self._result(scores, [])
 
-    def _broken(self, name: str, identity: str, error: BaseException) -> Score:
+    def _broken(self, name: str, error: BaseException, identity: str = "") -> Score:
+        self._timed_out |= isinstance(error, TimeUp)
         if isinstance(error, Unanswered):
             return Score(name, "failed", 0, str(error), identity)
         reason = f"took longer than {self._clock.limit:g} s" if isinstance(error, TimeUp) else describe(error)
@@ -114,6 +150,8 @@ class Scoring:
             result.not_run = [check.identity for check in not_run]
         if trace.calls or trace.tool_calls or trace.flags:
             _add_usage(result, trace)
+        if self._timed_out:
+            result.flags = [*result.flags, TIMED_OUT]
         return result
 
 
@@ -125,16 +163,3 @@ def _add_usage(result: Result, trace: Trace) -> None:
         if not call.blocked:
             calls, failures = result.tools.get(call.name, (0, 0))
             result.tools[call.name] = (calls + 1, failures + tool_failed(call))
-
-
-def _renamed(scores: list[Score]) -> list[Score]:
-    """Two scores of one name would hide each other, so later ones are numbered."""
-    taken, seen = {score.name for score in scores}, Counter[str]()
-    for score in scores:
-        name = score.name
-        seen[name] += 1
-        while seen[name] > 1 and score.name in taken:
-            score.name = f"{name}_{seen[name]}"
-            seen[name] += score.name in taken
-        taken.add(score.name)
-    return scores

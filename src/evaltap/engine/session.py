@@ -30,6 +30,8 @@ class Session:
     ) -> None:
         self.suite, self.cases, self.store, self.run, self.app = suite, cases, store, run, app
         self.executions = store.executions(run)
+        run.comparison = None
+        run.evidence_readers = [check.identity for check in suite.all_checks() if check.runs_user_code and run.evidence]
         self.progress: Progress | None = None
         # Another run's evidence, to use instead of collecting it.
         self.evidence_from: Executions | None = None
@@ -38,7 +40,7 @@ class Session:
         # By position and repeat: 0 if the app has not been called, 1 if there is a trace, 2 if there is a result.
         self._stage = bytearray(len(cases) * run.repeats)
         self.ended = 0
-        self._saw_trajectory = False
+        self._saw_call = False
         for position, repeat in self.executions.traced():
             self._stage[position * run.repeats + repeat] = 1
             self.ended += app is not None
@@ -65,8 +67,6 @@ class Session:
         def on_result(job: Job, result: Result) -> None:
             nonlocal stopping
             self._count(job.position, job.repeat, result)
-            if not self._saw_trajectory and job.trace and type(job.trace.output) is not str:
-                self._saw_trajectory = transcript_in(job.trace.output) is not None
             if self.app is None:
                 self._advance(job)
             stopping = stopping or (enough is not None and enough(job.position, job.repeat, result))
@@ -97,9 +97,7 @@ class Session:
         run.summary = self._tally.summary()
         run.status = "partial" if run.summary.unfinished or run.stopped else "complete"
         if self.app:
-            tap = self.app.tap
-            run.applied |= tap.applied
-            run.stray_calls, run.unknown_calls = dict(tap.stray_calls), dict(tap.unknown_calls)
+            self.app.report_to(run)
         run.problems = self._problems() if run.status == "complete" else []
         self.store.save(run)
         return run.summary
@@ -140,22 +138,29 @@ class Session:
     def _count(self, position: int, repeat: int, result: Result) -> None:
         self._stage[position * self.run.repeats + repeat] = 2
         self._tally.add(position, repeat, result)
-        if result.live_calls or result.replayed_calls or result.tools:
-            self._saw_trajectory = True
+        if result.live_calls or result.replayed_calls:
+            self._saw_call = True
 
     def _advance(self, _: Job) -> None:
         self.ended += 1
         if self.progress:
             self.progress(self.ended, len(self._stage))
 
+    def _has_transcript(self) -> bool:
+        traces = (self.executions.trace(*slot, requests=False) for slot in self.executions.traced())
+        return any(trace and (trace.tool_calls or transcript_in(trace.output)) for trace in traces)
+
     def _problems(self) -> list[str]:
         run, problems = self.run, []
-        saw_call = self._saw_trajectory or (self.app is not None and self.app.tap.saw_call)
+        saw_call = self._saw_call or (self.app is not None and self.app.tap.saw_call)
         readers = sorted({check.name for check in self.suite.all_checks() if check.needs_calls})
-        dependants = [f"the check `{name}`" for name in readers]
-        dependants += ["the variant"] * bool(run.overrides and not run.applied)
-        dependants += ["replay"] * (run.replay != "live" and run.target.kind != "recorded")
-        dependants += ["`high_stakes`"] * bool(self.suite.high_stakes and self.app)
+        # A transcript serves a check, but only the tap can rewrite, replay or stop a call.
+        blind = readers if readers and not saw_call and not self._has_transcript() else []
+        dependants = [f"the check `{name}`" for name in blind]
+        if run.target.kind != "recorded":
+            dependants += ["the variant"] * bool(run.overrides and not run.applied)
+            dependants += ["replay"] * (run.replay != "live")
+            dependants += ["`high_stakes`"] * bool(self.suite.high_stakes and self.app)
         if dependants and not saw_call:
             problems.append(
                 f"The tap saw no model call of any case, and {' and '.join(dependants)} cannot work without one. "

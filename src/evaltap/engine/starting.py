@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from msgspec import Struct, structs
@@ -11,11 +12,13 @@ from msgspec import Struct, structs
 from evaltap.core.case import Case
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import content_hash
+from evaltap.core.options import Problems
 from evaltap.core.run import ReplayMode, Run
 from evaltap.core.version import __version__
 from evaltap.engine.loops import Loop
 from evaltap.engine.pipeline import App
-from evaltap.engine.provenance import Provenance, git_commit, require_same_weights
+from evaltap.engine.provenance import Provenance, git_commit
+from evaltap.engine.resuming import Resumption, run_to_resume
 from evaltap.engine.runner import Runner
 from evaltap.engine.session import Session
 from evaltap.store import Store
@@ -39,17 +42,11 @@ class RunOptions(Struct, frozen=True, kw_only=True):
 async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) -> AsyncIterator[Session]:
     """Every mistake that can be found without calling the app is raised before the run is created."""
     variant = suite.variant(options.variant)
-    suite.validate(suite.cases)
-    target = suite.load_target()
-    store.secrets.add_environment(os.environ)  # Importing the app may have read a .env file.
-    try:
-        target.prepare(suite.cases)
-    except InputError as error:
-        raise suite.located(error.under("target")) from None
+    target = _ready_target(suite, store)
     if variant and not target.is_live:
         raise InputError("Recorded outputs cannot change, so they have no variants.", "Leave out --variant.")
     run = _describe(suite, options, target)
-    earlier = _run_to_resume(store, run) if options.resume else None
+    earlier = run_to_resume(store, run) if options.resume else None
     recording, recorded_models = None, []
     if suite.recording and options.replay != "live":
         from evaltap.tap.recordings import load_recording
@@ -58,12 +55,16 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
         recorded_models = header.models
 
     async with AsyncExitStack() as stack:
-        if earlier:
-            run, cases = earlier, _resume(suite, store, earlier, run)
+        resumption = earlier and Resumption(store, earlier, run, suite.cases)
+        if earlier and resumption:
+            run, cases = earlier, resumption.cases
+            stack.callback(store.release, run.id)
         else:
             run.id, cases = store.new_id(), suite.cases
         replay = Replay(store.replies, run.id, run.replay, run.repeats, resumed=bool(earlier), recording=recording)
         tap, http = Tap(store, replay, variant, suite.high_stakes), Http()
+        tap.stray_calls.update(run.stray_calls)
+        tap.unknown_calls.update(run.unknown_calls)
         runner = stack.enter_context(_running(host))
 
         async def close() -> None:
@@ -75,8 +76,8 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
         stack.push_async_callback(close)
         await (runner.complete(target.open(tap, http)) if target.opens_on_loop else target.open(tap, http))
         provenance = Provenance(run, target.prompts, recorded_models)
-        if earlier:
-            store.save(run)
+        if resumption:
+            resumption.begin()
         else:
             _create(store, run, cases)
         session = Session(suite, cases, store, run, runner, App(target, tap, provenance))
@@ -120,6 +121,24 @@ async def open_rescoring(
         session.evidence_from = store.executions(source) if keep_evidence else None
         async with session.saving():
             yield session
+
+
+def _ready_target(suite: Suite, store: Store) -> Target:
+    def load() -> Target:
+        target = suite.load_target()
+        store.secrets.add_environment(os.environ)  # Importing the app may have read a .env file.
+        try:
+            target.prepare(suite.cases)
+        except InputError as error:
+            raise suite.located(error.under("target")) from None
+        return target
+
+    problems = Problems()
+    problems.attempt(partial(suite.validate, suite.cases))
+    target = problems.attempt(load)
+    problems.raise_any()
+    assert target is not None
+    return target
 
 
 @contextmanager
@@ -168,52 +187,3 @@ def _create(store: Store, run: Run, cases: list[Case]) -> None:
     hashes = [case.content_hash() for case in cases]
     run.cases_hash = content_hash(sorted(hashes))
     store.create(run, cases, hashes)
-
-
-def _run_to_resume(store: Store, fresh: Run) -> Run | None:
-    """The last run of this suite under this variant, unless a later one under another is unfinished."""
-    runs = [run for run in store.runs() if (run.suite, run.traces_from) == (fresh.suite, None)]
-    same = next((run for run in runs if run.variant == fresh.variant), None)
-    if runs and runs[0].status != "complete" and (same is None or same.status == "complete"):
-        how = f"with `--variant {runs[0].variant}`" if runs[0].variant else "without --variant"
-        raise InputError(f"Run {runs[0].id} is of another variant.", f"Resume it {how}, or start a new run.")
-    return same
-
-
-def _resume(suite: Suite, store: Store, run: Run, fresh: Run) -> list[Case]:
-    """Claim the run, bring its checks up to date, and return the suite's cases in the run's order."""
-    executions = store.executions(run)
-    stored = list(executions.cases(unmask=True))
-    present = {case.id: case for case in suite.cases}
-    same_cases = len(stored) == len(present) and all(
-        case.id in present and present[case.id].inputs == case.inputs for case in stored
-    )
-    changes = {
-        "model" if run.target.label != fresh.target.label and run.target.kind == "prompt" else "target": (
-            (run.target.kind, run.target.version) != (fresh.target.kind, fresh.target.version)
-        ),
-        "variant": run.overrides != fresh.overrides,
-        "cases": not same_cases,
-        "repeats": run.repeats != fresh.repeats,
-    }
-    if changed := [what for what, differs in changes.items() if differs]:
-        fix = "Start a new run. With --replay, it reuses every model call that is unchanged."
-        raise InputError(f"Run {run.id} cannot be resumed: its {' and '.join(changed)} changed.", fix)
-    if fresh.replay != "offline":
-        require_same_weights(run)
-    store.claim(run.id)
-    cases = [present[case.id] for case in stored]
-    # Scoring is cheap beside the app, and results from two versions of a check must not mix.
-    regrade = (run.checks, run.evidence) != (fresh.checks, fresh.evidence) or any(
-        case.checks or (case.expected, case.metadata) != (old.expected, old.metadata)
-        for case, old in zip(cases, stored, strict=True)
-    )
-    if regrade:
-        executions.forget_results()
-    hashes = [case.content_hash() for case in cases]
-    executions.put_cases(cases, hashes)
-    run.checks, run.evidence, run.gate = fresh.checks, fresh.evidence, fresh.gate
-    run.cases_hash = content_hash(sorted(hashes))
-    run.replay = run.replay if fresh.replay == "live" and run.replay == "replay" else fresh.replay
-    run.status, run.stopped, run.summary, run.decision = "running", None, None, None
-    return cases

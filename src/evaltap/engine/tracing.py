@@ -9,7 +9,6 @@ from evaltap.core.limits import MAX_BODY_BYTES, MEBIBYTE
 from evaltap.core.trace import TIMED_OUT, Trace
 from evaltap.engine.runner import Work
 from evaltap.engine.watchdog import TimeUp
-from evaltap.models.client import is_unknown_model
 from evaltap.tap import Scope
 from evaltap.tap.tap import UNFINISHED
 from evaltap.targets.target import Produced
@@ -76,18 +75,3 @@ def _take_calls(trace: Trace, scope: Scope) -> None:
     if scope.faults:
         # What the tap did is the cause of whatever the app did next.
         trace.error = next(iter(scope.faults.values()))
-
-
-def unavailable_cause(trace: Trace) -> str | None:
-    """Why the app could not use its model at all, if that is what happened."""
-    calls = trace.calls
-    if not calls or any(call.reply.error is None for call in calls) or (error := calls[-1].reply.error) is None:
-        return None
-    last = calls[-1]
-    if last.status == 0 and error.startswith("Cannot reach"):
-        return f"{error} Start the app's model server."
-    if last.status in (401, 403):
-        return f"{last.url} refused the app's key ({error})."
-    if last.status == 404 or (last.status == 400 and is_unknown_model(error)):
-        return f"{last.url} does not know the model `{last.model}` ({error})."
-    return None

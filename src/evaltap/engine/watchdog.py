@@ -1,4 +1,4 @@
-"""Interrupts user code that is blocking past its time limit."""
+"""Interrupts user code that is blocking past its time limit, or past Ctrl-C."""
 
 import signal
 import sys
@@ -9,11 +9,13 @@ from types import FrameType
 from typing import Any
 
 from evaltap.core.clock import Clock
-from evaltap.usercode.fingerprint import is_library
+from evaltap.engine import signals
+from evaltap.tap import current_scope
+from evaltap.usercode.origins import is_library
 
 _POLL_SECONDS = 0.05
-# Ignored by default and hardly ever used, unlike SIGALRM, which apps and test runners take.
-_SIGNAL: int | None = getattr(signal, "SIGURG", None)
+# How long stopped work gets to clean up, for instance to kill its process.
+CLEAN_UP_SECONDS = 0.5
 
 current_clock: ContextVar[Clock | None] = ContextVar("evaltap_clock", default=None)
 
@@ -28,62 +30,54 @@ class Watchdog:
     def __init__(self) -> None:
         # The thread on which each clock's code runs.
         self.watched: dict[Clock, int] = {}
-        # Set by Ctrl-C, in case the app swallows the KeyboardInterrupt.
+        # Ctrl-C has come, whether or not the app swallowed the KeyboardInterrupt.
         self.interrupted = False
-        self._main = threading.main_thread().ident
+        # If set, a first Ctrl-C outside the user's code calls this, and raises nothing.
+        self.defer: Callable[[], None] | None = None
         self._closed = threading.Event()
-        self._restore: list[Callable[[], object]] = []
         self._warned: Clock | None = None
         self._tracer: Any = None
-
-    def start(self) -> None:
-        self.can_signal = threading.get_ident() == self._main and _SIGNAL is not None
-        if self.can_signal and _SIGNAL is not None:
-            self._handle(_SIGNAL, self._on_signal)
-            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-                self._handle(signal.SIGINT, self._on_interrupt)
-            if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-                self._handle(signal.SIGTERM, self._on_interrupt)
+        self._listening = signals.listen(self)
+        # The thread that a signal can reach, if any.
+        self.signalled_thread = threading.get_ident() if self._listening and signals.ALARM else None
         threading.Thread(target=self._patrol, name="evaltap-watchdog", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
-        while self._restore:
-            self._restore.pop()()
+        if self._listening:
+            signals.stop_listening(self)
 
     def release(self, clock: Clock) -> None:
         self.watched.pop(clock, None)
-        if clock is self._warned and threading.get_ident() == self._main:
+        if clock is self._warned and threading.get_ident() == self.signalled_thread:
             self._warned = None
             sys.settrace(self._tracer)
 
-    def _handle(self, number: int, handler: Callable[[int, FrameType | None], None]) -> None:
-        before = signal.signal(number, handler)
-        self._restore.append(lambda: signal.signal(number, before))
-
-    def _patrol(self) -> None:
-        while not self._closed.wait(_POLL_SECONDS):
-            for clock, thread in self.watched.copy().items():
-                if clock.remaining < -_POLL_SECONDS:
-                    self.interrupt(thread)
-
     def interrupt(self, thread: int) -> None:
-        if thread == self._main and self.can_signal and _SIGNAL is not None:
-            signal.pthread_kill(thread, _SIGNAL)
+        if thread == self.signalled_thread and signals.ALARM:
+            signal.pthread_kill(thread, signals.ALARM)
         else:
-            import ctypes
+            _raise_in(thread)
 
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(TimeUp))
+    def on_interrupt(self) -> bool:
+        again, self.interrupted = self.interrupted, True
+        if clock := self._running_clock():
+            _refuse_model_calls(clock)
+            clock.leave(CLEAN_UP_SECONDS)  # In case the app swallows it and goes on.
+        if self.defer:
+            self.defer()
+        return self.defer is not None and not again and clock is None
 
-    def _is_overdue(self) -> bool:
-        clock = current_clock.get()
-        return clock is not None and clock in self.watched and clock.remaining < 0
-
-    def _on_signal(self, _: int, frame: FrameType | None) -> None:
-        if not self._is_overdue():
+    def on_alarm(self, frame: FrameType | None) -> None:
+        clock = self._running_clock()
+        if clock is None or clock.remaining >= 0:
             return
-        if self._warned is not current_clock.get():
-            self._warned, self._tracer = current_clock.get(), sys.gettrace()
+        _refuse_model_calls(clock)
+        for other, thread in self.watched.copy().items():
+            if other is not clock and thread == self.signalled_thread:
+                other.credit(min(other.elapsed, clock.elapsed))  # Tasks on the same loop stood still meanwhile.
+        if self._warned is not clock:
+            self._warned, self._tracer = clock, sys.gettrace() if self._warned is None else self._tracer
         else:
             # The app swallowed it, say with a bare `except` in a retry loop. Raise again inside that handler.
             sys.settrace(lambda *_: None)
@@ -93,11 +87,37 @@ class Watchdog:
                 frame = frame.f_back
         raise TimeUp
 
+    def _patrol(self) -> None:
+        while not self._closed.wait(_POLL_SECONDS):
+            for clock, thread in self.watched.copy().items():
+                if clock.remaining < -_POLL_SECONDS and self.watched.get(clock) == thread:
+                    self.interrupt(thread)
+
+    def _running_clock(self) -> Clock | None:
+        """That of the user's code that is running here and now."""
+        clock = current_clock.get()
+        return clock if clock in self.watched else None
+
     def _raise_on_next_line(self, _: FrameType, event: str, __: object) -> Any:
-        if event == "line" and self._is_overdue():
+        if event == "line" and (clock := self._running_clock()) and clock.remaining < 0:
             raise TimeUp
         return self._raise_on_next_line if event == "exception" else None
 
-    def _on_interrupt(self, _: int, __: FrameType | None) -> None:
-        self.interrupted = True
-        raise KeyboardInterrupt
+
+def _raise_in(thread: int) -> None:
+    from ctypes import c_ulong, py_object, pythonapi
+
+    send = pythonapi.PyThreadState_SetAsyncExc
+    send(c_ulong(thread), py_object(TimeUp))
+    if sys.version_info < (3, 12):
+        # Until some thread takes such an exception, Python 3.11 spins for ever in any code that coverage or a
+        # debugger traces. The other thread may never wake, so this one takes one too.
+        try:  # noqa: SIM105 - entering a context manager would be such code
+            send(c_ulong(threading.get_ident()), py_object(TimeUp))
+        except TimeUp:
+            pass
+
+
+def _refuse_model_calls(clock: Clock) -> None:
+    if (scope := current_scope.get()) and scope.clock is clock:
+        scope.state = "stopped"

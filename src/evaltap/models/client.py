@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping
+from contextlib import nullcontext
 from time import monotonic, time
 from typing import Any
 
@@ -9,6 +10,7 @@ from evaltap.core.errors import AppError, InputError, Unavailable
 from evaltap.core.jsondata import to_json
 from evaltap.core.trace import ModelCall, Reply
 from evaltap.core.urls import public_url
+from evaltap.models.line import Line
 from evaltap.models.spec import ModelSpec, resolve
 from evaltap.tap import Exchange, Scope, Tap
 from evaltap.tap.http import Http, NoReply
@@ -34,6 +36,7 @@ class ModelClient:
         self._http = http
         self._role = role
         self._has_answered = False
+        self._line = Line() if endpoint.is_local else None
         # No request leaves before these: the rate limit's next turn, and the end of the server's Retry-After.
         self._next_turn = 0.0
         self._quiet_until = 0.0
@@ -56,7 +59,7 @@ class ModelClient:
                 raise AppError(next(iter(scope.faults.values()), "The case has ended."))
             await self._wait_for_turn(scope, exchange)
             started = scope.clock.elapsed
-            asked_wait = await self._send(exchange, exchange.body or to_json(request))
+            asked_wait = await self._send(scope, exchange, exchange.body or to_json(request))
             if call.reply.error is None:
                 self._has_answered = True
                 return call.reply
@@ -70,10 +73,11 @@ class ModelClient:
                 await _sleep(scope, backoff)
             attempt += 1
 
-    async def _send(self, exchange: Exchange, body: bytes) -> float | None:
+    async def _send(self, scope: Scope, exchange: Exchange, body: bytes) -> float | None:
         """Returns how long the server asked us to wait, if it did."""
         try:
-            raw, headers = await self._http.request("POST", exchange.url, self._headers, body)
+            with self._line.joined(scope.clock) if self._line else nullcontext():
+                raw, headers = await self._http.request("POST", exchange.url, self._headers, body)
         except NoReply as error:
             self._tap.fail(exchange, str(error))
             if not error.connected and not self._has_answered:

@@ -13,6 +13,7 @@ from evaltap.core.secrets import Secrets
 from evaltap.store.migrations import migrate, schema_version
 
 _PATIENCE_SECONDS = 120
+_FIX = "Check the disk's free space and the folder's permissions, or set EVALTAP_HOME to another folder."
 
 
 class Database:
@@ -29,7 +30,8 @@ class Database:
             self._connection.execute("PRAGMA synchronous = NORMAL")
             migrate(self._connection)
         except (sqlite3.Error, StoreError) as error:
-            raise StoreError(f"Cannot open the store {path}: {error}") from error
+            fix = f". {_FIX}" if isinstance(error, sqlite3.Error) else ""
+            raise StoreError(f"Cannot open the store {path}: {error}{fix}") from error
 
     def _use_write_ahead_log(self) -> None:
         # SQLite does not wait for the lock that this needs, and two first runs may start together.
@@ -73,7 +75,7 @@ class Database:
                     if statement:
                         self._connection.executemany(statement, rows)
             except sqlite3.Error as error:
-                raise StoreError(f"Cannot write to the store {self.path}: {error}.") from error
+                raise StoreError(f"Cannot write to the store {self.path}: {error}. {_FIX}") from error
             del self._pending[:count]
 
     def close(self) -> None:

@@ -61,10 +61,6 @@ class Executions:
         stored = None if evidence is msgspec.UNSET else encode(evidence)
         self._database.write("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", slot, encode(result), stored)
 
-    def forget(self, position: int, repeat: int) -> None:
-        for table in ("traces", "results"):
-            self._database.write(f"DELETE FROM {table} WHERE slot = ?", self._base | position << _REPEAT_BITS | repeat)
-
     def forget_results(self) -> None:
         self._database.write("DELETE FROM results WHERE slot BETWEEN ? AND ?", *_range(self._base))
 

@@ -7,7 +7,7 @@ from evaltap.core.errors import StoreError
 MIGRATIONS = [
     """
     CREATE TABLE runs (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, body BLOB);
-    CREATE TABLE baselines (name TEXT PRIMARY KEY, run TEXT NOT NULL);
+    CREATE TABLE baselines (name TEXT, suite TEXT, run TEXT NOT NULL, PRIMARY KEY (name, suite));
 
     CREATE TABLE cases (slot INTEGER PRIMARY KEY, id TEXT NOT NULL, hash TEXT NOT NULL, body BLOB NOT NULL);
     CREATE TABLE traces (slot INTEGER PRIMARY KEY, body BLOB NOT NULL);

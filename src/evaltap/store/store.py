@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -72,13 +73,20 @@ class Store:
         """Newest first."""
         return self._select("ORDER BY number DESC LIMIT ?", limit)
 
-    def find(self, reference: str) -> Run:
-        """The run with this id, baseline name or unique prefix, or the `latest`."""
+    def find(self, reference: str, suite: str | None = None) -> Run:
+        """The run with this id, baseline name or unique prefix, or the `latest`.
+
+        Given a suite, `latest` is its last complete run, and a baseline's name is that suite's run under it.
+        """
         if reference == "latest":
-            found = self.runs(1)
+            found = self.runs(1) if suite is None else self._latest_of(suite)
+        elif named := self._select("AND id IN (SELECT run FROM baselines WHERE name = ?)", reference):
+            found = [run for run in named if run.suite == suite] or named
+            if len(found) > 1:
+                runs = ", ".join(f"{run.id} ({run.suite})" for run in found)
+                raise InputError(f"The baseline `{reference}` holds these runs: {runs}.", "Give one of their ids.")
         else:
-            found = self._select("AND id IN (?1, (SELECT run FROM baselines WHERE name = ?1))", reference)
-            found = found or self._select("AND ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 6", reference)
+            found = self._select("AND ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 6", reference)
         if len(found) > 1:
             ids = ", ".join(run.id for run in found)
             raise InputError(f"`{reference}` begins several runs: {ids}.", "Give more of the id.")
@@ -86,12 +94,19 @@ class Store:
             raise InputError(f"There is no run `{reference}` in {self.home}.", "`evaltap list` shows the runs there.")
         return found[0]
 
-    def name_baseline(self, name: str, run: Run) -> None:
-        self.commit("INSERT OR REPLACE INTO baselines VALUES (?, ?)", [(name, run.id)])
+    def _latest_of(self, suite: str) -> list[Run]:
+        of_suite = "json_extract(CAST(body AS TEXT), '$.suite', '$.status') = json_array(?, 'complete')"
+        if found := self._select(f"AND {of_suite} ORDER BY number DESC LIMIT 1", suite):
+            return found
+        raise InputError(f"`{suite}` has no complete run in {self.home}.", "Run it once, or give another run's id.")
 
-    def baselines(self) -> dict[str, str]:
-        """Run ids by name."""
-        return dict(self._database.read("SELECT name, run FROM baselines ORDER BY name"))
+    def name_baseline(self, name: str, run: Run) -> None:
+        """A name holds one run of each suite."""
+        self.commit("INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)", [(name, run.suite, run.id)])
+
+    def baselines(self) -> list[tuple[str, str]]:
+        """Each name and run id."""
+        return self._database.read("SELECT name, run FROM baselines ORDER BY name, suite")
 
     def claim(self, run_id: str) -> None:
         """Become the run's only writer, until `release` or the end of this process."""
@@ -125,9 +140,12 @@ class Store:
         runs = []
         for number, body in self._database.read(f"SELECT number, body FROM runs WHERE body NOTNULL {clause}", *values):
             run = _decode_run(body)
-            run.number = number
             if run.status == "running" and (lock := self._try_lock(run.id)):
-                lock.close()
-                run.status, run.stopped = "partial", "its process was killed"
+                with closing(lock):
+                    # It may have ended well since it was read.
+                    run = _decode_run(self._database.read("SELECT body FROM runs WHERE number = ?", number)[0][0])
+                if run.status == "running":
+                    run.status, run.stopped = "partial", "its process was killed"
+            run.number = number
             runs.append(run)
         return runs

@@ -20,7 +20,7 @@ from evaltap.suite.suite import DEFAULT_TIMEOUT, Concurrency, Evidence, Repeats,
 from evaltap.targets.conversation import ConversationSpec
 from evaltap.targets.spec import TargetSpec, load_target
 from evaltap.targets.target import Target
-from evaltap.usercode import describe, load_object
+from evaltap.usercode import describe, load_object, source_hash
 
 
 class CasesSpec(Struct, frozen=True):
@@ -78,17 +78,15 @@ def _build(written: Any, path: Path, locate: Callable[[InputError], InputError])
     folder, problems = path.parent, Problems()
     if not isinstance(written, Mapping):
         raise InputError("A suite is a mapping with `target`, `cases` and `checks`.", "`evaltap init` writes one.")
-    spec: SuiteFile | None = problems.attempt(partial(convert, written, SuiteFile))
-    # From what was written, so that these problems are reported together with any above.
-    specs = written.get("checks") if isinstance(written.get("checks"), list) else []
-    checks = [problems.attempt(partial(build_check, each, folder), "checks", i) for i, each in enumerate(specs or [])]
-    if spec is None:
-        raise InputError.of(problems.found)
+    spec: SuiteFile = problems.attempt(partial(convert, written, SuiteFile)) or _sound_part(written, problems)
+    checks = [problems.attempt(partial(build_check, each, folder), "checks", i) for i, each in enumerate(spec.checks)]
     if spec.model and spec.target.model:
         problems.add("`model` is given here and under `target`.", "Keep one.", "model")
     target = structs.replace(spec.target, model=spec.target.model or spec.model)
-    problems.attempt(lambda: target.kind, "target")
-    cases = problems.attempt(partial(_read_cases, written["cases"], folder, spec.target.recorded_columns), "cases")
+    has_target = not any(problem.path[:1] in ((), ("target",), ("model",)) for problem in problems.found)
+    has_target = has_target and bool(problems.attempt(lambda: target.kind, "target"))
+    read = partial(_read_cases, spec.cases, folder, spec.target.recorded_columns)
+    cases = problems.attempt(read, "cases") if "cases" in written else None
     reference = spec.evidence
     evidence = reference and problems.attempt(lambda: Evidence.of(load_object(reference, folder)), "evidence")
     for name, variant in spec.variants.items():
@@ -98,8 +96,10 @@ def _build(written: Any, path: Path, locate: Callable[[InputError], InputError])
             )
     if spec.target.recorded_columns and cases:
         _check_recorded(written, len(cases[0].recorded), spec, problems)
-    if cases and not checks and not any(case.checks for case in cases):
+    if cases and not written.get("checks") and not any(case.checks for case in cases):
         problems.add("The suite has no checks, so no case could pass.", "Add some under `checks`.", "checks")
+    if problems.found and has_target:
+        problems.attempt(partial(_try_target, target, folder), "target")
     problems.raise_any()
     assert cases is not None
 
@@ -125,6 +125,25 @@ def _build(written: Any, path: Path, locate: Callable[[InputError], InputError])
         file=path,
         locate=locate,
     )
+
+
+def _sound_part(written: Mapping[str, Any], problems: Problems) -> SuiteFile:
+    """Without the keys that have problems, so that those of the others are found in the same go."""
+    faulty = {problem.path[0] for problem in problems.found if problem.path}
+    sound = {key: value for key, value in written.items() if key not in faulty}
+    spec: SuiteFile = convert({"target": {}, "cases": None} | sound, SuiteFile)
+    return spec
+
+
+def _try_target(target: TargetSpec, folder: Path) -> None:
+    """Find what can be found without importing the app."""
+    if target.python is None:
+        load_target(target, folder)
+        return
+    try:
+        source_hash(target.python, folder)
+    except InputError as error:
+        raise error.under("python") from None
 
 
 def _check_recorded(written: Mapping[str, Any], outputs: int, spec: SuiteFile, problems: Problems) -> None:
@@ -160,13 +179,16 @@ def _read_cases(written: Any, folder: Path, recorded: list[str]) -> list[Case]:
 
 
 def _locate(document: Document, path: Path, error: InputError) -> InputError:
-    def placed(problem: Problem) -> Problem:
+    def line_of(problem: Problem) -> int:
         at_top = problem.path[:2] == ("target", "model") and "model" in document.data
-        line = f"{path}:{document.line_of(problem.path[at_top:])}"
+        return document.line_of(problem.path[at_top:])
+
+    def placed(problem: Problem) -> Problem:
+        line = f"{path}:{line_of(problem)}"
         if problem.place and not problem.place.startswith("case "):
             return problem
         key = next((f"`{key}`" for key in reversed(problem.path) if isinstance(key, str)), "")
         subject = problem.place or (key if problem.message.startswith(("Expected", "Invalid", "This must")) else "")
         return structs.replace(problem, place=f"{line}: {subject}" if subject else line)
 
-    return InputError.of(map(placed, error.problems))
+    return InputError.of(map(placed, sorted(error.problems, key=line_of)))

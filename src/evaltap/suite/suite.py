@@ -82,6 +82,8 @@ class Suite(Struct, kw_only=True):
             if check.validate:
                 problems.attempt(partial(for_each_case, cases, check.validate), "checks", index)
         problems.attempt(partial(for_each_case, [case for case in cases if case.checks], self._validate_own), "cases")
+        if self.gate:
+            self._validate_gate(self.gate, cases, problems)
         try:
             problems.raise_any()
         except InputError as error:
@@ -89,6 +91,20 @@ class Suite(Struct, kw_only=True):
 
     def located(self, error: InputError) -> InputError:
         return self.locate(error) if self.locate else error
+
+    def _validate_gate(self, gate: Gate, cases: list[Case], problems: Problems) -> None:
+        tags = {tag for case in cases for tag in case.tags} if gate.tags else set()
+        for tag in gate.tags:
+            if tag not in tags:
+                message = f"The gate names the tag `{tag}`, which no case has."
+                problems.add(message, did_you_mean(tag, tags), "gate", "tags", tag)
+        # A Python check names its scores only when it runs.
+        if not any(check.runs_user_code for check in self.all_checks()):
+            names = tuple({check.name for check in self.all_checks()})
+            for name in gate.checks:
+                if not name.startswith(names):
+                    message = f"The gate names the score `{name}`, which no check gives."
+                    problems.add(message, did_you_mean(name, names), "gate", "checks", name)
 
     def _validate_own(self, case: Case) -> None:
         for check in map(self._own_check, case.checks):

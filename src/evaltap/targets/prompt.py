@@ -77,8 +77,10 @@ class PromptTarget(Target):
         if not self._converses:
             raise InputError(variant.unapplied(applied) or "")
 
-    async def call(self, case: Case, scope: Scope) -> str:
-        return (await self._client.ask(scope, self._messages(case))).text
+    async def call(self, case: Case, scope: Scope) -> str | None:
+        reply = await self._client.ask(scope, self._messages(case))
+        # A model that never got past its reasoning gave no answer. Empty text would pass `not_contains`.
+        return None if not reply.text.strip() and (reply.reasoning or reply.cut_short) else reply.text
 
     def call_order(self, case: Case) -> str:
         return json_text([message.text for message in self._messages(case)])[:4000]

@@ -106,9 +106,9 @@ class PythonTarget(Target):
         try:
             output = self._output(case)
         finally:
-            if not hasattr(output, "__await__"):
+            if not hasattr(type(output), "__await__"):
                 scope.end_reads()
-        return _awaited(output, scope) if hasattr(output, "__await__") else output
+        return _awaited(output, scope) if hasattr(type(output), "__await__") else output
 
     def _output(self, case: Case) -> Any:
         if self._keywords is None:
