@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from evaltap import InputError, aevaluate, checks, evaluate
+from evaltap.usercode import fingerprint
 
 DATA = [{"city": "부산", "expected": "부산"}, {"city": "Seoul", "expected": "Daegu"}]
 
@@ -123,6 +124,7 @@ def test_a_dspy_module_and_its_identity(server):
     assert outcomes(first) == outcomes(evaluate(first, evaluators=evaluators)) == ["passed", "failed"]
 
     assert evaluate(app, DATA[:1]).run.target == first.run.target
+    assert fingerprint(Guide()) == fingerprint(Guide())
     app.ask.signature = app.ask.signature.with_instructions("Be brief.")
     assert evaluate(app, DATA[:1]).run.target != first.run.target
 

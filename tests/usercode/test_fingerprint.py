@@ -146,3 +146,16 @@ def test_it_is_the_same_in_every_process():
     write({"script.py": script})
     run = [sys.executable, "script.py"]
     assert len({subprocess.check_output(run, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"}) == 1
+
+
+def test_a_langchain_agent_counts_by_its_prompt_and_model(server):
+    from langchain.agents import create_agent
+    from langchain_ollama import ChatOllama
+
+    def agent(prompt="Be brief.", model="small"):
+        return create_agent(ChatOllama(model=model, base_url=server.url), [], system_prompt=prompt)
+
+    used = agent()
+    used.invoke({"messages": "Hello"})
+    assert fingerprint(used) == fingerprint(agent())
+    assert len({fingerprint(each) for each in (used, agent(prompt="Be kind."), agent(model="large"))}) == 3

@@ -29,8 +29,6 @@ from evaltap.usercode.state import Function, Place, differs_each_time, written_p
 _MAX_DEPTH = 40
 # Methods that run without the user's code naming them.
 _ENTRIES = {"__call__", "forward", "aforward"}
-# Libraries' objects keep these about their own calls.
-_LIBRARY_STATE = {"history", "traces"}
 _PRINTED_IN_FULL = {"datetime", "decimal", "fractions", "uuid", "operator"}
 
 
@@ -167,8 +165,9 @@ class _Walk:
         ):
             return None
         fields = fields_of(value)
-        public = [name for name in fields if name in ("__wrapped__", "_store") or not name.startswith("_")]
-        return self._members({name: fields[name] for name in public if name not in _LIBRARY_STATE}, places)
+        public = {name for name in fields if name in ("__wrapped__", "_store") or not name.startswith("_")}
+        # LangChain gives each message a random id.
+        return self._members({name: fields[name] for name in sorted(public - {"id"})}, places)
 
     def _class(self, kind: type) -> Any:
         # A DSPy signature's docstring is its prompt, which an optimiser replaces.

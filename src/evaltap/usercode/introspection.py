@@ -16,6 +16,8 @@ from evaltap.usercode.origins import file_of, is_library
 from evaltap.usercode.sources import source_of
 
 _MAX_REEXPORTS = 10
+# DSPy's records of its own calls, and a random name.
+_DSPY_STATE = ("history", "traces", "stage")
 
 
 def definitions_of(namespace: dict[str, Any], name: str, hops: int = 0) -> Iterator[tuple[ast.stmt, dict[str, Any]]]:
@@ -68,6 +70,8 @@ def fields_of(value: Any) -> dict[str, Any]:
     slots = [name for name, member in members.items() if isinstance(member, MemberDescriptorType)]
     fields = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
     fields |= getattr(value, "__dict__", {})
+    if any(base.__module__.startswith("dspy.") for base in type(value).__mro__):
+        fields = {name: item for name, item in fields.items() if name not in _DSPY_STATE}
     return {name: item for name, item in fields.items() if not isinstance(members.get(name), cached_property)}
 
 
