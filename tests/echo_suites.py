@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+import requests
 from commandline import PATIENCE_SECONDS, write
 
 
@@ -24,6 +25,13 @@ def app_suite(source, cases=3, **keys):
 def prompt_suite(server, cases=3, *, provider="openai", model=None, system="Echo.", **keys):
     model = {"name": f"{provider}/scripted", "url": server.url} | (model or {})
     return write_suite({"prompt": {"system": system, "user": "{{ q }}"}, "model": model}, cases, **keys)
+
+
+def chat(url, text, model="scripted"):
+    """An app's own model call. It hides any failure."""
+    body = {"model": model, "messages": [{"role": "user", "content": text}]}
+    response = requests.post(f"{url}/v1/chat/completions", json=body)
+    return response.json()["choices"][0]["message"]["content"] if response.ok else "Sorry"
 
 
 def counts(results):

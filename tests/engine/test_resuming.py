@@ -1,10 +1,12 @@
+import os
+
 import pytest
 from commandline import finish, start, write
-from echo_suites import app_suite, counts, echo_cases, logged, prompt_suite, wait_until
+from echo_suites import app_suite, chat, counts, echo_cases, logged, prompt_suite, wait_until
 from scripted_server import Answer
 
-from evaltap import get_run, run_suite
-from evaltap.core.errors import InputError, Unavailable
+from evaltap import checks, evaluate, get_run, run_suite
+from evaltap.core.errors import InputError, Interrupted, Unavailable
 from evaltap.store import Store
 
 TERSE = {"terse": {"system": "Be terse."}}
@@ -50,6 +52,27 @@ def test_other_weights_under_the_same_name_are_refused(server):
     server.digest = "00" * 32
     with pytest.raises(InputError, match="has changed"):
         run_suite("suite.yaml", resume=True)
+
+
+def test_an_app_that_now_calls_another_model_is_refused_at_its_first_case(server, monkeypatch):
+    url = server.url
+
+    def app(q):
+        if q == os.environ["STOP_AT"]:
+            raise KeyboardInterrupt
+        return chat(url, q, os.environ["MODEL"])
+
+    def run(model, stop_at=""):
+        monkeypatch.setenv("MODEL", model)
+        monkeypatch.setenv("STOP_AT", stop_at)
+        return evaluate(app, echo_cases(4), [checks.equals()], resume=True)
+
+    with pytest.raises(Interrupted):
+        run("small", stop_at="q2")
+    with pytest.raises(InputError, match="from `small` to `large`"):
+        run("large")
+    assert counts(run("small")) == (4, 0, 0)
+    assert [request.body["model"] for request in server.requests] == ["small", "small", "large", "small", "small"]
 
 
 def test_an_edit_to_a_file_that_the_app_imports_is_refused():

@@ -6,11 +6,10 @@ from contextlib import suppress
 
 import pytest
 from commandline import evaltap, write
-from echo_suites import app_suite, counts, echo_cases, prompt_suite
+from echo_suites import app_suite, chat, counts, echo_cases, prompt_suite
 from scripted_server import Answer
 
 from evaltap import checks, evaluate, run_suite
-from evaltap.tap import current_scope
 
 LIMIT = 0.2
 
@@ -88,15 +87,13 @@ def test_a_task_that_blocks_while_it_is_cancelled_does_not_stop_the_rest():
     assert statuses(evaluate(app, echo_cases(2), [checks.equals()], timeout=LIMIT)) == ["Timed out", "passed"]
 
 
-def test_an_app_that_swallows_its_time_limit_may_call_no_model():
-    states = []
-
+def test_an_app_that_swallows_its_time_limit_may_call_no_model(server):
     def app(q):
         swallow_and_answer()
-        states.append(current_scope.get().state)
+        return chat(server.url, q)
 
-    evaluate(app, echo_cases(1), [checks.equals()], timeout=LIMIT)
-    assert states == ["stopped"]
+    assert statuses(evaluate(app, echo_cases(1), [checks.equals()], timeout=LIMIT)) == ["Timed out"]
+    assert server.requests == []
 
 
 HANGS = """

@@ -1,3 +1,4 @@
+import signal
 import socket
 import threading
 import time
@@ -160,6 +161,17 @@ def test_a_call_that_later_ones_overtake_was_in_no_line_and_times_out(server):
     server.script = lambda request: Answer(request.user, delay=1 if request.user == "q0" else 0.08)
     results = run_suite(prompt_suite(server, 10, concurrency=2, timeout=0.7))
     assert [row["id"] for row in results.rows() if row["error"]] == ["c0"]
+
+
+def test_ctrl_c_stops_ask_all(server):
+    def interrupt(_):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return Answer(delay=600)
+
+    server.script = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        ask_all(ModelSpec("openai/scripted", server.url), ["a", "b", "c"])
+    assert len(server.requests) == 1
 
 
 def test_ask_all_keeps_order_and_reports_a_failed_call(server):

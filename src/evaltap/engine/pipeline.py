@@ -11,7 +11,7 @@ from msgspec import UNSET, Struct
 from evaltap.core.case import Case
 from evaltap.core.check import Context
 from evaltap.core.clock import Clock
-from evaltap.core.errors import CheckError, Unavailable
+from evaltap.core.errors import CheckError, InputError, Unavailable
 from evaltap.core.run import Run
 from evaltap.core.score import Result
 from evaltap.core.trace import Trace
@@ -177,7 +177,7 @@ class Pipeline:
         if not self._backlog:
             self._backlog_bytes = 0
 
-    def _take(self, work: Work) -> Unavailable | None:
+    def _take(self, work: Work) -> Unavailable | InputError | None:
         if type(work.owner) is not Job:
             self._scoring -= 1
             self._take_result(work)
@@ -185,7 +185,7 @@ class Pipeline:
         self._calling -= 1
         try:
             self._take_trace(work)
-        except Unavailable as fatal:
+        except (Unavailable, InputError) as fatal:
             return fatal
         return None
 

@@ -39,6 +39,8 @@ class Provenance:
         self._run = run
         self._recorded_digests = {model.name: model.digest for model in recorded}
         self._models = {(model.origin, model.name): model for model in run.models}
+        # Of a resumed run, until its app has shown that it still calls them.
+        self._earlier_models = {model.name for model in run.models}
         self._asked: set[tuple[str, str]] = set()
         # A prompt target's templates say more than the prompts made from them.
         self._reads_prompts = not prompts
@@ -46,6 +48,8 @@ class Provenance:
 
     def observe(self, trace: Trace) -> bool:
         """Returns whether the run has changed. Flags a prompt that filled the model's context."""
+        if self._earlier_models:
+            self._require_same_models(trace)
         changed = False
         for call in trace.calls:
             if call.role == "app" and call.reply.error is None:
@@ -55,6 +59,16 @@ class Provenance:
                 if self._reads_prompts and len(self._run.prompts) < _MAX_PROMPTS:
                     changed |= self._observe_prompt(call)
         return changed
+
+    def _require_same_models(self, trace: Trace) -> None:
+        """An app may take its model's name from anywhere, so only a call shows that one has replaced another."""
+        called = {call.model for call in trace.app_calls if call.reply.error is None}
+        new, gone = called - self._earlier_models, self._earlier_models - called
+        if new and gone:
+            message = f"Run {self._run.id} cannot be resumed: its model changed from `{min(gone)}` to `{min(new)}`."
+            raise InputError(message, "Start a new run.")
+        if called:
+            self._earlier_models = set()
 
     def _observe_model(self, call: ModelCall) -> bool:
         key = (split_url(call.url)[0], call.model)

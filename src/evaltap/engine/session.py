@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from evaltap.core.answer import transcript_in
 from evaltap.core.case import Case
-from evaltap.core.errors import CheckError, StoreError, Unavailable
+from evaltap.core.errors import CheckError, EvaltapError, StoreError
 from evaltap.core.run import Run
 from evaltap.core.score import Result
 from evaltap.core.summary import Summary
@@ -109,7 +109,7 @@ class Session:
             yield
         except BaseException as error:
             if not isinstance(error, StoreError):
-                self.run.stopped = str(error) if isinstance(error, Unavailable) else "it was interrupted"
+                self.run.stopped = str(error) if isinstance(error, EvaltapError) else "it was interrupted"
                 self.summarise()
             raise
         finally:
