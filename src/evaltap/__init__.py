@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 from evaltap.core.version import __version__
 
 if TYPE_CHECKING:
+    from evaltap.api.calibrating import calibrate_check as calibrate_check
+    from evaltap.api.calibrating import calibrate_pairwise as calibrate_pairwise
+    from evaltap.api.calibrating import import_labels as import_labels
+    from evaltap.api.calibrating import sample_for_labels as sample_for_labels
     from evaltap.api.comparing import ablate_suites as ablate_suites
     from evaltap.api.comparing import compare_runs as compare_runs
     from evaltap.api.comparing import list_prompts as list_prompts
@@ -30,6 +34,7 @@ if TYPE_CHECKING:
 
 # Each is imported when first used, so that `evaltap --help` and the pytest plugin load none of them.
 _EXPORTS = {
+    "api.calibrating": ("calibrate_check", "calibrate_pairwise", "import_labels", "sample_for_labels"),
     "api.comparing": ("ablate_suites", "compare_runs", "list_prompts", "save_baseline"),
     "api.evaluation": ("aevaluate", "evaluate"),
     "api.results": ("Results", "save_recording"),

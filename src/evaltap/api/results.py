@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from evaltap.compare.thresholds import decide_alone
 from evaltap.core.check import Context
@@ -51,6 +51,7 @@ class Results:
         self.run = run
         self.summary: Summary = summary_of(store, run)
         self.gate: Decision = run.decision or _undecided(run, self.summary)
+        self.calibration = store.labels.standings(run)
         self._home = store.home
 
     @property
@@ -114,7 +115,7 @@ class Results:
         """What `--json` prints."""
         from evaltap.report.run_view import run_document
 
-        return run_document(self.run, self.summary, self.gate)
+        return run_document(self.run, self.summary, self.gate) | {"calibration": to_builtins(self.calibration)}
 
     def blocks(self, cases: int = 0, *, passed: bool = False) -> Iterator[Block]:
         """The summary, and up to `cases` executions that did not pass or, with `passed`, of any kind."""
@@ -122,6 +123,10 @@ class Results:
         from evaltap.report.run_view import decision_blocks, run_blocks
 
         yield from run_blocks(self.run, self.summary)
+        if self.calibration:
+            from evaltap.report.calibration_view import standing_blocks
+
+            yield from standing_blocks(self.calibration)
         total = len(self) - (0 if passed else self.summary.passed)
         if cases and total:
             wanted = (

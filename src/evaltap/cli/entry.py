@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from evaltap.cli import comparing, inspecting, running, starting
+from evaltap.cli import calibrating, comparing, inspecting, running, starting
 from evaltap.cli.output import Finished, complain, exit_now, print_json, take_standard_output
 from evaltap.core.version import __version__
 
@@ -20,6 +20,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "ablate": comparing.ablate,
         "expand": comparing.expand,
     },
+    "Trust": {"label": calibrating.label, "calibrate": calibrating.calibrate},
     "Look": {
         "list": inspecting.list_runs,
         "show": inspecting.show,

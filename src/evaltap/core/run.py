@@ -46,6 +46,8 @@ class Run(Struct, kw_only=True):
     repeats: int
     # `Check.identity` of the suite-wide checks. Each score carries its own.
     checks: list[str] = []
+    # The identities of the checks that ask a model. Results say whether each is calibrated.
+    judges: list[str] = []
     evidence: str | None = None
     # The identities of the checks that may read the evidence.
     evidence_readers: list[str] = []

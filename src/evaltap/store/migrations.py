@@ -13,6 +13,12 @@ MIGRATIONS = [
     CREATE TABLE traces (slot INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE results (slot INTEGER PRIMARY KEY, body BLOB NOT NULL, evidence BLOB);
 
+    CREATE TABLE labels (name TEXT, output TEXT, labeller TEXT, body BLOB NOT NULL, UNIQUE (name, output, labeller));
+    CREATE TABLE samples (hash TEXT PRIMARY KEY, population TEXT NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE calibrations (
+        identity TEXT, name TEXT, population TEXT, suite TEXT, body BLOB NOT NULL, UNIQUE (identity, name, population)
+    );
+
     CREATE TABLE parts (hash TEXT PRIMARY KEY, parent TEXT, body BLOB NOT NULL);
     CREATE TABLE replies (
         request_hash TEXT NOT NULL, repeat INTEGER NOT NULL, nth INTEGER NOT NULL, case_id TEXT NOT NULL,

@@ -15,6 +15,7 @@ from evaltap.core.run import Run
 from evaltap.core.secrets import Secrets
 from evaltap.store.database import Database
 from evaltap.store.executions import Executions
+from evaltap.store.labels import Labels
 from evaltap.store.parts import Parts
 from evaltap.store.replies import Replies
 
@@ -38,6 +39,7 @@ class Store:
         self._parts = Parts(self._database)
         self._claims: dict[str, sqlite3.Connection] = {}
         self.replies = Replies(self._database, self._parts)
+        self.labels = Labels(self._database)
         self.commit = self._database.commit
 
     def __enter__(self) -> Self:
