@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from msgspec import UNSET
 
@@ -20,13 +21,23 @@ from evaltap.store.executions import Executions
 from evaltap.suite import Suite
 from evaltap.wire import tools_of
 
+if TYPE_CHECKING:
+    from evaltap.models.judging import Judges
+
 # Called with how many executions have ended, and how many there are.
 Progress = Callable[[int, int], None]
 
 
 class Session:
     def __init__(
-        self, suite: Suite, cases: list[Case], store: Store, run: Run, runner: Runner, app: App | None = None
+        self,
+        suite: Suite,
+        cases: list[Case],
+        store: Store,
+        run: Run,
+        runner: Runner,
+        app: App | None,
+        judges: "Judges | None",
     ) -> None:
         self.suite, self.cases, self.store, self.run, self.app = suite, cases, store, run, app
         self.executions = store.executions(run)
@@ -35,7 +46,9 @@ class Session:
         self.progress: Progress | None = None
         # Another run's evidence, to use instead of collecting it.
         self.evidence_from: Executions | None = None
-        self._pipeline = Pipeline(suite, cases, store, run, runner, app)
+        self._pipeline = Pipeline(suite, cases, store, run, runner, app, judges)
+        # Progress is of the slow part.
+        self._counts_results = app is None or judges is not None
         self._tally = Tally(cases, run.repeats)
         # By position and repeat: 0 if the app has not been called, 1 if there is a trace, 2 if there is a result.
         self._stage = bytearray(len(cases) * run.repeats)
@@ -43,9 +56,10 @@ class Session:
         self._saw_call = False
         for position, repeat in self.executions.traced():
             self._stage[position * run.repeats + repeat] = 1
-            self.ended += app is not None
+            self.ended += not self._counts_results
         for position, repeat, result in self.executions.results():
             self._count(position, repeat, result)
+            self.ended += self._counts_results
 
     async def complete(
         self, order: Iterable[int] | None = None, enough: Callable[[int, int, Result], bool] | None = None
@@ -67,11 +81,11 @@ class Session:
         def on_result(job: Job, result: Result) -> None:
             nonlocal stopping
             self._count(job.position, job.repeat, result)
-            if self.app is None:
+            if self._counts_results:
                 self._advance(job)
             stopping = stopping or (enough is not None and enough(job.position, job.repeat, result))
 
-        self._pipeline.on_trace = self._advance
+        self._pipeline.on_trace = (lambda _: None) if self._counts_results else self._advance
         self._pipeline.wants_results_soon = enough is not None
         await self._pipeline.process(jobs(), on_result)
 
@@ -146,13 +160,18 @@ class Session:
         if self.progress:
             self.progress(self.ended, len(self._stage))
 
+    def _has_app_call(self) -> bool:
+        """A simulated user's calls do not show that the tap can see the app's."""
+        traces = (self.executions.trace(*slot, requests=False) for slot in self.executions.traced())
+        return any(trace and trace.app_calls for trace in traces)
+
     def _has_transcript(self) -> bool:
         traces = (self.executions.trace(*slot, requests=False) for slot in self.executions.traced())
         return any(trace and (trace.tool_calls or transcript_in(trace.output)) for trace in traces)
 
     def _problems(self) -> list[str]:
         run, problems = self.run, []
-        saw_call = self._saw_call or (self.app is not None and self.app.tap.saw_call)
+        saw_call = (self.app is not None and self.app.tap.saw_call) or (self._saw_call and self._has_app_call())
         readers = sorted({check.name for check in self.suite.all_checks() if check.needs_calls})
         # A transcript serves a check, but only the tap can rewrite, replay or stop a call.
         blind = readers if readers and not saw_call and not self._has_transcript() else []

@@ -4,7 +4,7 @@ A list becomes a chain of parts, each naming the one before it. Lists that begin
 parts, and a request holds only the hash of the last.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Any
 
@@ -48,8 +48,8 @@ class Parts:
                 skip.add(part[0])
                 yield part
 
-    def add(self, parent: str | None, body: bytes, name: str = "") -> str:
-        name = name or blake2b(body, digest_size=12, key=(parent or "").encode()).hexdigest()
+    def add(self, parent: str | None, body: bytes) -> str:
+        name = blake2b(body, digest_size=12, key=(parent or "").encode()).hexdigest()
         if name not in self._known:
             self._database.write("INSERT OR IGNORE INTO parts VALUES (?, ?, ?)", name, parent, body)
             self._remember(name, parent, body)
@@ -85,6 +85,14 @@ class Parts:
             self._known, self._known_bytes = {}, 0
         self._known[name] = (parent, body)
         self._known_bytes += len(body) + 200
+
+
+def renamed(packed: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    """A packed request from elsewhere, given what its parts are called here. Raises KeyError for a missing one."""
+    return {
+        key: {kind: names[str(last)] for kind, last in value.items()} if _is_reference(value) else value
+        for key, value in packed.items()
+    }
 
 
 def _is_reference(value: Any) -> bool:

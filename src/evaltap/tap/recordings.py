@@ -1,6 +1,7 @@
 """A run's model replies as a JSON Lines file that is fit to commit."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from evaltap.core.jsondata import content_hash, to_json
 from evaltap.core.run import ModelIdentity, Run
 from evaltap.datasets import read_text
 from evaltap.store import RecordedReply, ReplyKey, Store
+from evaltap.store.parts import renamed
 
 FORMAT_VERSION = 1
 
@@ -40,7 +42,8 @@ def recording_lines(store: Store, runs: list[Run]) -> Iterator[bytes]:
     parts_written: set[str] = set()
     calls_written: set[ReplyKey] = set()
     for run in runs:
-        for key, reply in store.replies.of_source(run.traces_from or run.id):
+        # A run that was scored again has its judges' replies, and the app's are with the first.
+        for key, reply in chain.from_iterable(map(store.replies.of_source, filter(None, (run.id, run.traces_from)))):
             if key.repeat < run.repeats and key not in calls_written:
                 calls_written.add(key)
                 for name, parent, body in store.replies.parts.used_by(reply.request, parts_written):
@@ -56,18 +59,22 @@ def load_recording(store: Store, path: Path) -> tuple[str, Header]:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     header = _read_header(path, lines[0][1] if lines else "")
     decode = msgspec.json.Decoder(_Part | _Call).decode
-    entries = []
+    # Parts are hashed again. An edited one would otherwise stand in for the original in every later run.
+    names: dict[str, str] = {}
+    calls = []
     for number, line in lines[1:]:
         try:
-            entries.append(decode(line))
-        except (msgspec.DecodeError, RecursionError) as error:
+            if isinstance(entry := decode(line), _Part):
+                names[entry.hash] = store.replies.parts.add(entry.parent and names[entry.parent], to_json(entry.value))
+            else:
+                entry.reply.request = renamed(entry.reply.request, names)
+                calls.append(entry)
+        except (msgspec.DecodeError, RecursionError, KeyError) as error:
+            problem = "a line that this one refers to is missing" if isinstance(error, KeyError) else error
             fix = "Export it again with `evaltap export RUN --format recording`."
-            raise InputError(f"This recording is damaged: {error}.", fix, place=f"{path}:{number}") from None
-    for entry in entries:
-        if isinstance(entry, _Part):
-            store.replies.parts.add(entry.parent, to_json(entry.value), entry.hash)
-        else:
-            store.replies.add(source, entry.key, entry.reply)
+            raise InputError(f"This recording is damaged: {problem}.", fix, place=f"{path}:{number}") from None
+    for call in calls:
+        store.replies.add(source, call.key, call.reply)
     store.commit()
     return source, header
 

@@ -1,5 +1,6 @@
 """What happens to a model call, whichever way it came in."""
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -18,10 +19,12 @@ from evaltap.core.urls import is_local, public_url, split_url
 from evaltap.core.variant import Variant
 from evaltap.store import RecordedReply, ReplyKey, Store
 from evaltap.tap.exchange import Exchange, RawReply
+from evaltap.tap.high_stakes import high_stakes_in
 from evaltap.tap.prices import Price, Pricer
 from evaltap.tap.replay import Replay, request_hash
 from evaltap.tap.scope import Scope
 from evaltap.wire import Format
+from evaltap.wire.body import UNFINISHED as NO_FINAL_EVENT
 
 UNFINISHED = "The call had not ended when the case did."
 # No SDK retries this status.
@@ -87,7 +90,7 @@ class Tap:
         if scope is None or scope.state == "finished":
             return self._meet_stray(exchange, format)
 
-        self.saw_call = True
+        self.saw_call |= role == "app"
         origin, path = split_url(exchange.url)
         call = ModelCall(format.name, origin + path, format.model(path, request), request, Reply(error=UNFINISHED), 0)
         call.role, call.started = role, scope.clock.elapsed
@@ -100,7 +103,7 @@ class Tap:
 
         if recorded := self.replay.find(key, origin):
             call.replayed, call.seconds, call.cost = True, recorded.seconds, recorded.cost
-            scope.saved_seconds += recorded.seconds
+            scope.saved_seconds += recorded.seconds if role == "app" else 0.0
             exchange.answer = self.finish(exchange, RawReply(200, recorded.content_type, recorded.body.encode()))
         elif self.replay.mode == "offline":
             scope.calls.remove(call)
@@ -141,9 +144,11 @@ class Tap:
         """The app closed the reply, of which `raw` is what had come. SDKs do that at a stream's final event."""
         if exchange.format is None or exchange.ended:
             return
-        if exchange.format.read_reply(raw.status, raw.body).error is None or not 200 <= raw.status < 300:
+        raw = _with_ending(raw)
+        error = exchange.format.read_reply(raw.status, raw.body).error
+        if error is None or not 200 <= raw.status < 300:
             self.finish(exchange, raw)
-        elif b'"error"' in raw.body[-2000:] or b"response.failed" in raw.body:
+        elif error != NO_FINAL_EVENT and (b'"error"' in raw.body[-2000:] or b"response.failed" in raw.body):
             self.finish(exchange, raw)  # SDKs also close it at an error event.
         else:
             self._end(exchange, raw.status, Reply(error="The app closed the stream before its end."))
@@ -190,7 +195,7 @@ class Tap:
     def _guard(self, format: Format, scope: Scope | None, reply: Reply, raw: RawReply) -> RawReply:
         if reply.error is not None and 200 <= raw.status < 300:
             return _refusal(format, f"A reply that cannot be read may call a high-stakes tool: {reply.error}")
-        names = sorted({call.name for call in reply.tool_calls} & self.high_stakes)
+        names = high_stakes_in(reply, self.high_stakes)
         if not names:
             return raw
         for call in reply.tool_calls:
@@ -237,6 +242,17 @@ def _parse(body: bytes) -> dict[str, Any] | None:
     except (ValueError, RecursionError, AppError):
         return None
     return request if isinstance(request, dict) else None
+
+
+def _with_ending(raw: RawReply) -> RawReply:
+    """LiteLLM closes Anthropic's stream once it has the stop reason. The one event after that holds nothing."""
+    events = raw.body.rpartition(b"\n\n")[0]
+    last = events.rpartition(b"\n\n")[2]
+    if not last.startswith(b"event: message_delta") or not re.search(rb'"stop_reason":\s*"', last):
+        return raw
+    return RawReply(
+        raw.status, raw.content_type, events + b'\n\nevent: message_stop\ndata: {"type":"message_stop"}\n\n'
+    )
 
 
 def _may_hide_a_request(headers: Mapping[str, str], body: bytes) -> bool:

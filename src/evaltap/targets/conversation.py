@@ -70,6 +70,8 @@ class ConversationTarget(Target):
             turns = parse_yaml(turns) if turns.startswith('["') else list(filter(str.strip, turns.splitlines()))
         if not isinstance(turns, list) or any(isinstance(turn, dict | list) for turn in turns):
             raise InputError(f"`{self._spec.turns}` must be a list of texts.", "Give the user's messages in order.")
+        if not all(as_text(turn).strip() for turn in turns):
+            raise InputError(f"One of the `{self._spec.turns}` is empty.", "Write the message, or remove it.")
         if not turns and not goal:
             raise InputError(f"The case has neither `{self._spec.turns}` nor `{self._spec.goal}`.", "Give it one.")
         if goal and not self._spec.user:
@@ -119,9 +121,12 @@ class ConversationTarget(Target):
         reply = await self._user.ask(scope, messages)
         scope.clock.credit(scope.clock.elapsed - started)
         try:
-            return "" if _DONE in (said := without_reasoning(reply.text).strip()) else said
+            said = without_reasoning(reply.text).strip()
         except Unanswered as error:
             raise AppError(f"The simulated user said nothing: {error}.") from None
+        if not said:
+            raise AppError("The simulated user said nothing.")
+        return "" if _DONE in said else said
 
 
 def _spoken(output: Any) -> str:

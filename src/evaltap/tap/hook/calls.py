@@ -25,6 +25,8 @@ def is_watched(method: str | None, url: object) -> bool:
 
 def intercept(url: str, headers: Mapping[str, str], body: bytes) -> "Call | None":
     scope, taps = listeners()
+    if scope and scope.state == "open" and scope.clock.remaining < 0:
+        scope.state = "stopped"  # The engine has yet to get its thread back from an app that ignores the time limit.
     calls = [Call(tap, exchange) for tap in taps if (exchange := tap.intercept(scope, url, headers, body))]
     if len(taps) > 1:
         # No run's variant may change what could be another's call.

@@ -1,17 +1,19 @@
 """Bodies that a library treats as files."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from evaltap.tap.hook.calls import Call
 
 
-def whole_body(body: str | bytes | Iterable[Any] | None) -> bytes:
-    """Uses up a file or an iterator, so that the caller must send what this returns."""
+def whole_body(body: Any) -> bytes:
+    """Of text, bytes, a file or an iterator. It uses up the last two, so that the caller must send what this returns."""
     if isinstance(body, str):
         return body.encode()
-    return bytes(body) if isinstance(body, bytes | bytearray | memoryview) else b"".join(map(whole_body, body or ()))
+    if isinstance(body, bytes | bytearray | memoryview):
+        return bytes(body)
+    return b"".join(whole_body(chunk) for chunk in body or ())
 
 
 class WatchedFile(io.BufferedIOBase):

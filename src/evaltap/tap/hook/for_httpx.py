@@ -12,6 +12,7 @@ from evaltap.tap.hook.patches import Method, Patches
 
 # These lead to the app's own web service in this process. The model calls are the ones that it makes.
 _IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
+_NO_AUTH = ("NoneType", "UseClientDefault")
 
 
 def wrap(httpx: Any, patches: Patches) -> None:
@@ -62,6 +63,7 @@ class _Library:
             else:
                 with call.sending(self._is_unreachable):
                     response = original(client, self._outgoing(call, request), stream=True, **options)
+                _note_added_keys(call, client, options, response)
                 self._watch(call, response, self._sync_stream)
                 if call.exchange.hold:
                     response = self._released(call, response, _read(response))
@@ -83,6 +85,7 @@ class _Library:
             else:
                 with call.sending(self._is_unreachable):
                     response = await original(client, self._outgoing(call, request), stream=True, **options)
+                _note_added_keys(call, client, options, response)
                 self._watch(call, response, self._async_stream)
                 if call.exchange.hold:
                     response = self._released(call, response, await _read_async(response))
@@ -104,7 +107,6 @@ class _Library:
         return self._httpx.Request("POST", url, headers=headers, content=body, extensions=request.extensions)
 
     def _watch(self, call: Call, response: Any, stream_type: type) -> None:
-        call.note_keys(str(response.request.url), response.request.headers)
         content_type, encoding = response.headers.get("content-type"), response.headers.get("content-encoding")
         if response.is_stream_consumed:  # By an event hook of the app's.
             call.begin_reply(response.status_code, content_type)
@@ -142,6 +144,12 @@ class _Library:
 
 def _is_watched(client: Any, request: Any) -> bool:
     return is_watched(request.method, request.url) and type(client._transport).__name__ not in _IN_PROCESS
+
+
+def _note_added_keys(call: Call, client: Any, options: dict[str, Any], response: Any) -> None:
+    """Only an auth flow or an event hook can have added one, and looking is slow."""
+    if client.auth or client.event_hooks["request"] or type(options.get("auth")).__name__ not in _NO_AUTH:
+        call.note_keys(str(response.request.url), response.request.headers)
 
 
 def _read(response: Any) -> Any:
