@@ -1,17 +1,20 @@
 """Seeded simulations of evaltap's statistics, run through the real functions.
 
-python benchmarks/simulations.py [coverage] [gate] [stopping] [speed]
+python benchmarks/simulations.py [coverage] [gate] [stopping] [speed] [calibration]
 """
 
 import sys
 import time
 from collections import Counter
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
+from evaltap.stats.agreement import Unit, agreement, kappa
 from evaltap.stats.confirmation import Confirmation
+from evaltap.stats.correction import corrected_rate, labelling_order
 from evaltap.stats.holm import SLICE_ALPHA, holm
 from evaltap.stats.numeric import compare_means
 from evaltap.stats.paired import compare_rates
@@ -174,6 +177,63 @@ def stopping(cases, change, runs, churn=0.02, repeats=(1, 1), group=1, seed=5):
     return used / (runs * cases), agreed / runs
 
 
+class Corrected(NamedTuple):
+    """How often each interval holds the truth."""
+
+    corrected: float
+    judge_alone: float
+    agreement: float
+    kappa: float
+    # The corrected interval's mean width, as a multiple of that from as many random labels and no judge.
+    width: float
+
+
+def correction(rate, runs, *, stratified=True, wrong=(0.2, 0.2), cases=2000, group=1, rejudged=False, seed=7):
+    """100 labels of a judge that is wrong on these shares of the true passes and of the true failures.
+
+    A group's cases have related truths and related mistakes. If `rejudged`, another judge's verdicts drew the sample.
+    """
+    random, dice = np.random.default_rng(seed), Random(seed)
+    clusters = (np.arange(cases) // group).tolist()
+    judged_rate = rate * (1 - wrong[0]) + (1 - rate) * wrong[1]
+    agreeing = 1 - rate * wrong[0] - (1 - rate) * wrong[1]
+    chance = rate * judged_rate + (1 - rate) * (1 - judged_rate)
+    truths = rate, rate, agreeing, (agreeing - chance) / (1 - chance)
+
+    def draws():
+        return np.where(random.random(cases) < 0.8, random.random(cases)[clusters], random.random(cases))
+
+    def judge(truth):
+        return np.where(truth ^ (draws() < np.where(truth, *wrong)), "passed", "failed").tolist()
+
+    def plain_interval(passed, indices):
+        passes, sizes = (np.bincount(indices // group, weights) for weights in (passed[indices], None))
+        return rate_interval(Counter(zip(passes[sizes > 0].tolist(), sizes[sizes > 0].tolist(), strict=True)))
+
+    covered, widths = np.zeros(4), np.zeros(2)
+    for _ in range(runs):
+        truth = draws() < rate
+        verdicts, at_random = judge(truth), random.choice(cases, 100, replace=False)
+        weights = dict.fromkeys(at_random.tolist(), 1.0)
+        if stratified:
+            strata = judge(truth) if rejudged else verdicts
+            drawn = labelling_order(strata, [index % 5 for index in range(cases)], dice)[:100]
+            sizes, counts = Counter(strata), Counter(strata[index] for index in drawn)
+            weights = {index: sizes[strata[index]] / counts[strata[index]] for index in drawn}
+        labels = {index: (weight, bool(truth[index])) for index, weight in weights.items()}
+        units = [Unit(clusters[index], weight) for index, weight in weights.items()]
+        raters = [verdicts[index] == "passed" for index in labels], [label for _, label in labels.values()]
+        intervals = [
+            corrected_rate(verdicts, clusters, labels).interval,
+            plain_interval(np.array(verdicts) == "passed", np.arange(cases)),
+            agreement(units, *raters).interval,
+            kappa(units, *raters).interval,
+        ]
+        covered += [low <= value <= high for (low, high), value in zip(intervals, truths, strict=True)]
+        widths += np.ptp(intervals[0]), np.ptp(plain_interval(truth, at_random))
+    return Corrected(*covered / runs, widths[0] / widths[1])
+
+
 def print_table(title, header, rows):
     print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
@@ -265,8 +325,28 @@ def print_speed(cases=100_000):
     print_table(f"{cases:,} cases", ["Job", "CPU seconds"], ([name, seconds(job)] for name, job in jobs.items()))
 
 
+def print_calibration(runs=1000):
+    designs = {
+        "Stratified sample": {},
+        "Random sample": {"stratified": False},
+        "200 judged cases": {"cases": 200},
+        "Groups of 20": {"group": 20},
+        "Drawn for an earlier judge": {"rejudged": True},
+        "Judge wrong 3% of the time": {"wrong": (0.03, 0.03)},
+        "Judge passes half of the failures": {"wrong": (0.02, 0.5)},
+    }
+
+    def row(name, options):
+        *coverages, widths = zip(*(correction(rate, runs, **options) for rate in (0.5, 0.75, 0.9)), strict=True)
+        return [name, *(f"{min(each):.1%}" for each in coverages), f"{min(widths):.2f} to {max(widths):.2f}×"]
+
+    header = ["Design", "Corrected rate", "Judge's own rate", "Agreement", "Kappa", "Width against labels alone"]
+    print_table("Calibration: lowest coverage", header, (row(*design) for design in designs.items()))
+
+
 if __name__ == "__main__":
     parts = {"coverage": print_coverage, "gate": print_gate, "stopping": print_stopping, "speed": print_speed}
+    parts["calibration"] = print_calibration
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(f"No simulation is named {min(unknown)}. Use any of: {', '.join(parts)}.")
     for name in sys.argv[1:] or parts:

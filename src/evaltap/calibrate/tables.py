@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaltap.calibrate.spellings import COLUMNS, KINDS, meaning_of
+from evaltap.calibrate.spellings import COLUMNS, KINDS, folded, meaning_of
 from evaltap.core.calibration import LabellerKind
 from evaltap.core.errors import InputError
 from evaltap.core.words import some_of
@@ -70,9 +70,11 @@ def labeller_in(row: Row, by: str | None, kind: LabellerKind | None) -> tuple[st
     """What the row says, and otherwise what was given for the whole file."""
     if not (name := cell(row, "by") or clean_name(by or "")):
         raise InputError("Nothing says who or what gave this label.", "Give --by NAME, or add a column `by`.")
-    # Beside no `by`, a column named `kind` is more likely to be about the case.
-    stated = cell(row, "kind") if "by" in row else None
-    return name, meaning_of(stated, KINDS, "A `kind` is person or model.") if stated else kind or "unknown"
+    stated = cell(row, "kind")
+    # Beside no `by`, any other word under `kind` is about the case.
+    if stated and ("by" in row or folded(stated) in KINDS):
+        return name, meaning_of(stated, KINDS, "A `kind` is person or model.")
+    return name, kind or "unknown"
 
 
 def _column_name(key: object) -> str:

@@ -1,5 +1,6 @@
 """Labels and calibrations."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 
 from evaltap.core.calibration import (
@@ -14,7 +15,7 @@ from evaltap.core.calibration import (
     Share,
 )
 from evaltap.core.words import counted, some_of
-from evaltap.report.blocks import Block, Cell, Heading, Line, Table, percent, points, span
+from evaltap.report.blocks import Block, Cell, Heading, Line, Table, Verbatim, percent, points, span
 
 # Below this, agreement is commonly called no better than fair.
 _POOR_KAPPA = 0.4
@@ -29,8 +30,9 @@ _SELECTIONS = {
 def sample_blocks(sample: SampleWritten) -> Iterator[Block]:
     left_out = f", leaving out {sample.already_labelled:,} already labelled" if sample.already_labelled else ""
     yield Line(f"Wrote {sample.rows:,} of {counted(sample.outputs, 'output')} to {sample.file}{left_out}.")
-    yield Line("From the top down, write pass or fail under `label`. Then import it:")
-    yield Line(f"evaltap label {sample.run} --check {sample.check} --from {sample.file} --by NAME --kind person|model")
+    yield Line("From the top down, write pass or fail under `label`. Then import it, where KIND is person or model:")
+    command = shlex.join(["evaltap", "label", sample.run, "--check", sample.check, "--from", sample.file])
+    yield Verbatim(f"{command} --by NAME --kind KIND")
 
 
 def imported_blocks(imported: LabelsImported) -> Iterator[Block]:
