@@ -8,7 +8,7 @@ from evaltap.tap.hook.calls import Call
 
 
 def whole_body(body: Any) -> bytes:
-    """Of text, bytes, a file or an iterator. It uses up the last two, so that the caller must send what this returns."""
+    """Of text, bytes, a file or an iterator. It uses up the last two: send what this returns."""
     if isinstance(body, str):
         return body.encode()
     if isinstance(body, bytes | bytearray | memoryview):
