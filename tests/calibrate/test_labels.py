@@ -74,6 +74,7 @@ def test_a_larger_sample_leaves_out_what_is_labelled():
         ("✔️", "❌"),
         (True, False),
         (1.0, "0"),
+        ("1E+00", "0점"),
         ("예\u200b", "아니요"),
     ],
 )

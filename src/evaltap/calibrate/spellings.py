@@ -47,8 +47,8 @@ def folded(cell: str) -> str:
 
 def number_in(cell: str) -> float | None:
     """`4`, `4.5`, `4,5` or `4점`. `1,000` could be either of two numbers, and so is none."""
-    found = re.fullmatch(r"([-+]?\d{1,15}(?:\.\d+|,\d\d?)?|\.\d+) ?점?", folded(cell))
-    return float(found[1].replace(",", ".")) if found else None
+    found = re.fullmatch(r"([-+]?\d{1,15}(?:\.\d+|,\d\d?)?|\.\d+)(e[-+]?\d\d?)? ?점?", folded(cell))
+    return float(found[1].replace(",", ".") + (found[2] or "")) if found else None
 
 
 def meaning_of(cell: str, words: Mapping[str, Meaning], fix: str) -> Meaning:
