@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 os.environ.update(
     DO_NOT_TRACK="1",
     LANGSMITH_TRACING="false",
+    LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     OPENAI_AGENTS_DISABLE_TRACING="1",
     PYDANTIC_AI_NO_BANNER="1",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from evaltap.api.calibrating import sample_for_labels as sample_for_labels
     from evaltap.api.comparing import ablate_suites as ablate_suites
     from evaltap.api.comparing import compare_runs as compare_runs
+    from evaltap.api.comparing import judge_runs as judge_runs
     from evaltap.api.comparing import list_prompts as list_prompts
     from evaltap.api.comparing import save_baseline as save_baseline
     from evaltap.api.evaluation import aevaluate as aevaluate
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 # Each is imported when first used, so that `evaltap --help` and the pytest plugin load none of them.
 _EXPORTS = {
     "api.calibrating": ("calibrate_check", "calibrate_pairwise", "import_labels", "sample_for_labels"),
-    "api.comparing": ("ablate_suites", "compare_runs", "list_prompts", "save_baseline"),
+    "api.comparing": ("ablate_suites", "compare_runs", "judge_runs", "list_prompts", "save_baseline"),
     "api.evaluation": ("aevaluate", "evaluate"),
     "api.results": ("Results", "save_recording"),
     "api.running": ("get_run", "list_runs", "run_suite", "run_suites", "score_run"),

@@ -6,7 +6,7 @@ import pytest
 from commandline import evaltap, write
 from suites import answers, prompt_suite, recorded_run
 
-from evaltap import InputError, get_run, run_suite, run_suites, save_baseline, score_run
+from evaltap import InputError, checks, evaluate, get_run, run_suite, run_suites, save_baseline, score_run
 
 
 def failing(*cases):
@@ -114,6 +114,13 @@ def test_samples_are_fresh_under_replay_and_not_needed_offline(server):
     server.script = failing()
     replayed = run_suite(suite, variant="new", against=base, replay=True)
     assert (replayed.exit_code, replayed.summary.passed, [each.user for each in server.requests]) == (0, 9, ["c3"])
+
+
+def test_evaluate_takes_a_baseline_too():
+    data = [{"id": f"c{n}", "q": n, "expected": "yes"} for n in range(20)]
+    base = evaluate(lambda q: "yes", data, [checks.equals])
+    results = evaluate(lambda q: "no" if q == 3 else "yes", data, [checks.equals], against=base)
+    assert (results.exit_code, results.comparison.rechecked.confirmed) == (1, ["c3"])
 
 
 def test_a_break_in_recorded_outputs_is_confirmed_as_it_stands():

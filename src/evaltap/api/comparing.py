@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from evaltap.ablate.grid import Grid, run_grid
 from evaltap.ablate.table import Ablation
@@ -18,6 +19,9 @@ from evaltap.engine.loops import OwnLoop, run_blocking
 from evaltap.report.progress import show_progress
 from evaltap.store import Store
 
+if TYPE_CHECKING:
+    from evaltap.compare.preference import Preference
+
 
 def compare_runs(
     base: str | Path | Results, new: str | Path | Results = "latest", *, tolerance: float | None = None
@@ -31,6 +35,27 @@ def compare_runs(
             store, base if isinstance(base, Path) else run_id(base), None if base == "latest" else now.run.suite
         )
     return compare_sides(before, now, (now.run.gate or Gate()).tolerance if tolerance is None else tolerance)[0]
+
+
+def judge_runs(
+    base: str | Results, new: str | Results = "latest", *, rubric: str, model: str | dict[str, Any]
+) -> "Preference":
+    """Ask a judge which run's answer to each case is better, in both orders."""
+    from evaltap.checks.judge import judge_model
+    from evaltap.compare.preference import prefer
+
+    spec, host = judge_model(model), OwnLoop()
+    with Store() as store:
+        judging = prefer(store, store.find(run_id(base)), store.find(run_id(new)), rubric, spec)
+        try:
+            preference = run_blocking(host.wait(host.loop.create_task(judging)))
+        except Unavailable as error:
+            raise Unavailable(store.secrets.mask_text(str(error))) from None
+        finally:
+            store.commit()
+        for case in preference.cases:
+            case.reason = store.secrets.mask_text(case.reason)
+    return preference
 
 
 def save_baseline(*runs: str | Results, name: str | None = None, out: str | Path | None = None) -> list[Results]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from evaltap.api.results import Results
-from evaltap.api.running import adjusted, finish, replay_mode, run_id
+from evaltap.api.running import adjusted, baseline_for, finish, replay_mode, run_id
 from evaltap.checks.builtin import Builtin
 from evaltap.checks.python import python_check
 from evaltap.checks.verdicts import read_verdicts
@@ -54,6 +54,8 @@ class Options(TypedDict, total=False):
     timeout: float
     variant: dict[str, Any] | None
     gate: dict[str, Any] | None
+    against: str | Path | Results | None
+    stop_early: bool
     high_stakes: Sequence[str]
     resume: bool
     replay: bool
@@ -100,6 +102,7 @@ async def _evaluate(host: Loop, target: Any, data: Data | None, evaluators: Eval
     suite = _suite(target, cases, evaluators, options, prefer_async=isinstance(host, CallersLoop))
     summarisers = [(name_of(each), _bind_summariser(each)) for each in options.get("summary_evaluators") or ()]
     with Store() as store:
+        base = baseline_for(store, options.get("against"), suite, stop_early=options.get("stop_early", False))
         if is_stored:
             opening = open_rescoring(suite, store, host, store.find(run_id(target)))
         else:
@@ -111,7 +114,8 @@ async def _evaluate(host: Loop, target: Any, data: Data | None, evaluators: Eval
                 metadata=as_data(options.get("metadata") or {}),
             )
             opening = open_run(suite, store, host, run_options)
-        results = await finish(store, opening, partial(_summarise, host, summarisers) if summarisers else None)
+        then = partial(_summarise, host, summarisers) if summarisers else None
+        results = await finish(store, opening, then, base=base, stop_early=options.get("stop_early", False))
     if results.gate.verdict == "invalid":
         raise InputError(" ".join(results.gate.reasons), place=f"run {results.id}")
     _show(results)

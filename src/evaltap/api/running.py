@@ -68,8 +68,6 @@ def run_loaded(suites: list[Suite], settings: RunSettings) -> list[Results]:
         settings.get("stop_early", False),
         settings.get("recording"),
     )
-    if stop_early and against is None:
-        raise InputError("Stopping early needs a run to compare with.", "Give --against.")
     options = RunOptions(
         variant=settings.get("variant"),
         resume=settings.get("resume", False),
@@ -79,7 +77,9 @@ def run_loaded(suites: list[Suite], settings: RunSettings) -> list[Results]:
     suites = [adjusted(suite, repeats=repeats, concurrency=concurrency, recording=recording) for suite in suites]
     with Store() as store:
         # A mistake in the last suite must not wait for the first to end.
-        bases = [baseline_for(store, against, suite, exactly=len(suites) > 1) for suite in suites]
+        bases = [
+            baseline_for(store, against, suite, exactly=len(suites) > 1, stop_early=stop_early) for suite in suites
+        ]
         for suite in suites[1:]:
             suite.variant(options.variant)
             suite.validate(suite.cases)
@@ -109,9 +109,11 @@ def score_run(
 
 
 def baseline_for(
-    store: Store, against: str | Path | Results | None, suite: Suite, *, exactly: bool = False
+    store: Store, against: str | Path | Results | None, suite: Suite, *, exactly: bool = False, stop_early: bool = False
 ) -> "Side | None":
     """A baseline that cannot pass a gate is refused now, before the app is called."""
+    if against is None and stop_early:
+        raise InputError("Stopping early needs a run to compare with.", "Give --against.")
     if against is None:
         return None
     from evaltap.compare.baselines import find_side, require_sound

@@ -86,6 +86,7 @@ def _combine(kind: str, name: str, members: tuple[Member, ...], decide: Callable
         validate if validators else None,
         runs_user_code=any(check.runs_user_code for check in checks),
         needs_calls=any(check.needs_calls for check in checks),
+        judges=tuple(spec for check in checks for spec in check.judges),
     )
 
 

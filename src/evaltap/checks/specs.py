@@ -9,15 +9,17 @@ import msgspec
 
 from evaltap import checks
 from evaltap.checks.builtin import EXPECTED, Builtin
+from evaltap.checks.judge import OPTIONS as JUDGE_OPTIONS
 from evaltap.checks.matching import Terms
 from evaltap.core.check import Check
 from evaltap.core.errors import InputError, did_you_mean
 from evaltap.core.options import Problems, convert_fields
 from evaltap.usercode import load_object
 
-# The options of the checks that hold code or other checks. The first may be given without its name.
+# The options of the checks that hold code, a model or other checks. The first may be given without its name.
 _HOLDERS: dict[str, dict[str, Any]] = {
     "python": {"function": str, "name": str, "threshold": float},
+    "judge": JUDGE_OPTIONS,
     "not": {"check": Any, "name": str},
     "any": {"checks": list[Any], "name": str},
     "all": {"checks": list[Any], "name": str},
@@ -94,9 +96,11 @@ def _kind(written: Any) -> str:
 
 def _build_holder(kind: str, given: dict[str, Any], folder: Path, templated: bool) -> Check:
     main = next(iter(_HOLDERS[kind]))
-    options = convert_fields(given, _HOLDERS[kind], [main])
+    options = convert_fields(given, _HOLDERS[kind], [main, "model"] if kind == "judge" else [main])
     converted = options.pop(main)
     problems = Problems()
+    if kind == "judge":
+        return checks.judge(converted, **options)
     if kind == "python":
         function: Any = problems.attempt(partial(load_object, converted, folder), main)
         problems.raise_any()
@@ -128,7 +132,7 @@ def _spec_schema(kind: str) -> dict[str, Any]:
         forms.append(options[main] if kind == "not" else {"allOf": [options[main], {"not": {"type": "object"}}]})
     if kind not in _HOLDERS:
         forms.append({"enum": [None, True] if main is None or _is_switch(kind) else [None]})
-    described = builtins().get(kind) or getattr(checks, kind if kind == "python" else f"{kind}_")
+    described = builtins().get(kind) or getattr(checks, kind if kind in ("python", "judge") else f"{kind}_")
     argument = {"description": (described.__doc__ or kind).partition("\n")[0], "anyOf": forms}
     properties = {kind: argument, **options}
     return {"type": "object", "properties": properties, "required": [kind], "additionalProperties": False}

@@ -43,6 +43,44 @@ def compare(
     return Finished(comparison.exit_code)
 
 
+def prefer(
+    base: RunName,
+    new: RunName = "latest",
+    /,
+    *,
+    rubric: str,
+    model: str,
+    url: str | None = None,
+    key_env: str | None = None,
+    out: OutFile = None,
+    markdown: Markdown = None,
+    json: Json = False,
+) -> Finished:
+    """Ask a judge which of two runs answered each case better. Exits with 1 if the new one is significantly worse.
+
+    Parameters
+    ----------
+    rubric
+        A ready rubric's name, or a sentence that a good answer makes true.
+    model
+        The judge, such as ollama/NAME.
+    url
+        The judge's server, if not the vendor's usual one.
+    key_env
+        The environment variable that holds the key for that server.
+    out
+        Write each case's verdicts to this file as JSON Lines, for calibrate.
+    """
+    from evaltap.core.jsondata import json_text
+    from evaltap.report.comparison_view import preference_blocks
+
+    preference = evaltap.judge_runs(base, new, rubric=rubric, model={"name": model, "url": url, "key_env": key_env})
+    if out:
+        write_text("".join(f"{json_text(case)}\n" for case in preference.cases if case.judged), out)
+    print_document(preference if json else None, list(preference_blocks(preference)), markdown)
+    return Finished(preference.exit_code)
+
+
 def baseline(*runs: RunName, name: str | None = None, out: OutFile = None, json: Json = False) -> None:
     """Keep runs, one of each suite, for later ones to be held to with --against. By default the latest.
 

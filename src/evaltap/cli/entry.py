@@ -16,6 +16,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
     "Run": {"run": running.run, "score": running.score},
     "Compare": {
         "compare": comparing.compare,
+        "prefer": comparing.prefer,
         "baseline": comparing.baseline,
         "ablate": comparing.ablate,
         "expand": comparing.expand,
@@ -58,7 +59,7 @@ def main() -> NoReturn:
         outcome = command(*arguments.args, **arguments.kwargs)
         sys.stdout.flush()
     except BrokenPipeError:
-        os._exit(0)  # The reader, such as `head`, has had enough.
+        os._exit(141)  # The reader, such as `head`, has had enough. As for SIGPIPE: 0 would be a pass.
     except BaseException as error:  # noqa: BLE001 - an uncaught one would exit with 1, which means "the gate failed"
         _fail_with(error)
     if isinstance(outcome, Finished) and outcome.left_work_running:

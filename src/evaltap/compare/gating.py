@@ -77,6 +77,8 @@ async def _recheck(session: Session, summary: Summary, paired: list[PairedCase],
         for case, key in wanted.items():
             summary.calls.live += results[key].live_calls
             summary.calls.replayed += results[key].replayed_calls
+            if judging := results[key].judging:
+                summary.judge_calls.live += judging[0]
             if (passed := passes(grades_of(results[key]), shared[case])) is None:
                 return None
             confirmation.record(case, passed=passed)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from evaltap.core.answer import answer_of
 from evaltap.core.case import Case
+from evaltap.core.question import Asker
 from evaltap.core.score import Score
 from evaltap.core.trace import Trace
 
@@ -16,7 +17,7 @@ _UNREAD: Any = object()
 class Context:
     """All the evidence about one execution."""
 
-    __slots__ = ("_answer", "case", "evidence", "repeat", "returned", "trace")
+    __slots__ = ("_answer", "ask", "case", "evidence", "repeat", "returned", "trace")
 
     def __init__(self, case: Case, trace: Trace, evidence: Any = None, repeat: int = 0, returned: Any = None) -> None:
         self.case = case
@@ -25,6 +26,8 @@ class Context:
         self.repeat = repeat
         # The very object that a Python app returned. None once only the stored trace is left.
         self.returned = returned
+        # Puts a question to a judge. The engine sets it if any check has one.
+        self.ask: Asker | None = None
         self._answer = _UNREAD
 
     @property
@@ -51,6 +54,8 @@ class Check(Struct, frozen=True):
     runs_user_code: bool = False
     # It reads model or tool calls, so it would pass blindly in a run where the tap saw none.
     needs_calls: bool = False
+    # The `ModelSpec` of each judge that it asks.
+    judges: tuple[Any, ...] = ()
 
     @property
     def identity(self) -> str:

@@ -32,6 +32,8 @@ class Result(Struct, omit_defaults=True, gc=False):
     cost: float | None = None
     live_calls: int = 0
     replayed_calls: int = 0
+    # Judges' calls, counted apart: live, replayed, and what the live ones cost if that is known.
+    judging: tuple[int, int, float | None] | None = None
     # By tool: how many calls it got, and how many of those failed.
     tools: dict[str, tuple[int, int]] = {}
 

@@ -1,6 +1,6 @@
 """A run in numbers. Rates are fractions and intervals are 95%."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Interval = tuple[float, float]
 
@@ -72,6 +72,9 @@ class Summary(Struct, kw_only=True):
     tags: dict[str, Counts]
     tools: dict[str, Counts]
     calls: Calls
+    judge_calls: Calls = field(default_factory=Calls)
+    # Of the live ones.
+    judge_cost: float | None = None
     tokens: int | None
     cost: float | None
     latency: Latency | None

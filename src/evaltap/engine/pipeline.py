@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, Struct
 
@@ -25,6 +25,9 @@ from evaltap.store import Store
 from evaltap.suite import Suite
 from evaltap.tap import OUTSIDE, Scope, Tap
 from evaltap.targets.target import Target
+
+if TYPE_CHECKING:
+    from evaltap.models.judging import Judges
 
 # Traces that may wait to be scored before we stop starting cases.
 _BACKLOG_TRACES, _BACKLOG_BYTES = 1_000, 32 * 1024 * 1024
@@ -61,17 +64,24 @@ class App(Struct):
 
 class Pipeline:
     def __init__(
-        self, suite: Suite, cases: list[Case], store: Store, run: Run, runner: Runner, app: App | None
+        self,
+        suite: Suite,
+        cases: list[Case],
+        store: Store,
+        run: Run,
+        runner: Runner,
+        app: App | None,
+        judges: "Judges | None",
     ) -> None:
         self._suite, self._cases, self._store, self._run = suite, cases, store, run
-        self._runner, self._app = runner, app
+        self._runner, self._app, self._judges = runner, app, judges
         self._executions = store.executions(run)
         self._user_scoring = suite.evidence is not None or any(check.runs_user_code for check in suite.all_checks())
         self._is_live = app is not None and app.target.is_live
         # Without a number from the suite or the target, it is settled once the first case has shown its model.
         self._limit = (suite.concurrency or app.target.concurrency) if app and self._is_live else 1
         self._threaded = app is not None and app.target.blocking and (self._limit or 1) > 1
-        self._scoring_limit = suite.concurrency or 1
+        self._scoring_limit = suite.concurrency or (judges.concurrency if judges else 1)
         self._backlog: deque[Job] = deque()
         self._backlog_bytes = 0
         self._calling = self._scoring = 0
@@ -107,6 +117,8 @@ class Pipeline:
         self._calling = self._scoring = 0
         self._store.commit()
         self._parting = Clock(_PARTING_SECONDS) if hurried else None
+        if self._judges:
+            self._backlog.clear()  # A run that is stopping pays for no more calls.
         await self._drain(iter(()))
 
     async def _drain(self, jobs: Iterator[Job]) -> None:
@@ -169,7 +181,11 @@ class Pipeline:
             elif job.evidence is not UNSET and job.trace.error is None:
                 scoring.keep(job.evidence)
             threaded = self._suite.parallel_checks and self._user_scoring and self._scoring_limit > 1
-            work = Work(function, OUTSIDE, clock, threaded, (job, scoring))
+            asked = None
+            if self._judges:
+                asked = Scope(case.id, job.repeat, clock)
+                context.ask = partial(self._judges.ask, asked)
+            work = Work(function, OUTSIDE, clock, threaded, (job, scoring, asked))
             if self._runner.start(work, report=False):
                 self._take_result(work)
             else:
@@ -181,7 +197,7 @@ class Pipeline:
         if type(work.owner) is not Job:
             self._scoring -= 1
             self._take_result(work)
-            return None
+            return self._judges.unavailable if self._judges else None
         self._calling -= 1
         try:
             self._take_trace(work)
@@ -214,9 +230,15 @@ class Pipeline:
         self.on_trace(job)
 
     def _take_result(self, work: Work) -> None:
-        job, scoring = work.owner
+        job, scoring, asked = work.owner
         result = work.value if work.error is None else scoring.broken(work.error)
         if self._parting and result.outcome == "error" and result.error is None:
             return  # Our hurry may be what broke the check.
+        if self._judges and self._judges.unavailable and result.outcome == "error":
+            return  # It is scored when the run is resumed.
+        if asked and asked.calls:
+            live = [call for call in asked.calls if not call.replayed]
+            costs = [call.cost for call in live if call.reply.error is None]
+            result.judging = (len(live), len(asked.calls) - len(live), None if None in costs else sum(costs))
         self._executions.put_result(job.position, job.repeat, result, scoring.collected)
         self._on_result(job, result)

@@ -15,6 +15,7 @@ from evaltap.core.jsondata import content_hash
 from evaltap.core.options import Problems
 from evaltap.core.run import ReplayMode, Run
 from evaltap.core.version import __version__
+from evaltap.engine.judging import open_judges
 from evaltap.engine.loops import Loop
 from evaltap.engine.pipeline import App
 from evaltap.engine.provenance import Provenance, git_commit
@@ -75,12 +76,13 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
 
         stack.push_async_callback(close)
         await (runner.complete(target.open(tap, http)) if target.opens_on_loop else target.open(tap, http))
+        judges = await stack.enter_async_context(open_judges(suite, store, run, runner, replay))
         provenance = Provenance(run, target.prompts, recorded_models)
         if resumption:
             resumption.begin()
         else:
             _create(store, run, cases)
-        session = Session(suite, cases, store, run, runner, App(target, tap, provenance))
+        session = Session(suite, cases, store, run, runner, App(target, tap, provenance), judges)
         async with session.saving():
             yield session
 
@@ -115,12 +117,15 @@ async def open_rescoring(
         decision=None,
         summary_scores=[],
     )
-    _create(store, run, cases)
+    # A judge that is unchanged is not paid again.
+    replay = Replay(store.replies, run.id, "replay", run.repeats)
     with _running(host) as runner:
-        session = Session(suite, cases, store, run, runner)
-        session.evidence_from = store.executions(source) if keep_evidence else None
-        async with session.saving():
-            yield session
+        async with open_judges(suite, store, run, runner, replay) as judges:
+            _create(store, run, cases)
+            session = Session(suite, cases, store, run, runner, None, judges)
+            session.evidence_from = store.executions(source) if keep_evidence else None
+            async with session.saving():
+                yield session
 
 
 def _ready_target(suite: Suite, store: Store) -> Target:

@@ -33,6 +33,8 @@ class Tally:
         self._flags = Counter[str]()
         self._tools: defaultdict[str, Counter[tuple[float, int]]] = defaultdict(Counter)
         self._calls = Calls()
+        self._judge_calls = Calls()
+        self._judge_cost: float | None = 0.0
         self._tokens: list[int | None] = []
         self._costs: list[float | None] = []
 
@@ -52,6 +54,11 @@ class Tally:
             self._seconds.append(result.seconds)
         if result.live_calls or result.replayed_calls or result.tools or result.flags:
             self._add_usage(result)
+        if result.judging:
+            live, replayed, cost = result.judging
+            self._judge_calls.live += live
+            self._judge_calls.replayed += replayed
+            self._judge_cost = None if cost is None or self._judge_cost is None else self._judge_cost + cost
 
     def _add_usage(self, result: Result) -> None:
         self._flags.update(result.flags)
@@ -101,6 +108,8 @@ class Tally:
             tags={tag: tags[tag][0] for tag in sorted(tags)},
             tools={tool: _tool_counts(histogram) for tool, histogram in sorted(self._tools.items())},
             calls=self._calls,
+            judge_calls=self._judge_calls,
+            judge_cost=self._judge_cost,
             tokens=None if not self._tokens or None in self._tokens else sum(filter(None, self._tokens)),
             cost=None if not self._costs or None in self._costs else fsum(filter(None, self._costs)),
             latency=_latency(self._seconds) if self._seconds else None,

@@ -46,8 +46,10 @@ class ModelClient:
 
     async def ask(self, scope: Scope, messages: list[Message]) -> Reply:
         """Raises `AppError` if this call failed, and `Unavailable` if every call will."""
-        request, endpoint = self.request(messages), self.endpoint
-        attempt = 0
+        return await self.send(scope, self.request(messages))
+
+    async def send(self, scope: Scope, request: dict[str, Any]) -> Reply:
+        endpoint, attempt = self.endpoint, 0
         while True:
             exchange = self._tap.begin(
                 scope, endpoint.format, endpoint.url, request, role=self._role, price=self.spec.price

@@ -1,6 +1,7 @@
 """Two runs side by side, and an ablation's table."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from evaltap.ablate.table import Ablation
 from evaltap.ablate.table import Cell as AblationCell
@@ -18,8 +19,12 @@ from evaltap.report.blocks import (
     p_text,
     percent,
     points,
+    preview,
     span,
 )
+
+if TYPE_CHECKING:
+    from evaltap.compare.preference import Preference
 
 _TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "same": "plain", "inconclusive": "warn"}
 _MAX_ROWS = 20
@@ -115,6 +120,27 @@ def _measure_row(name: str, measure: MeanDifference) -> list[str | Cell]:
     interval = " to ".join(map(signed, measure.interval)) if measure.interval else "–"
     label = "latency" if name == "seconds" else name
     return [label, before, after, signed(measure.difference), interval, p_text(measure.p_value)]
+
+
+def preference_blocks(preference: "Preference") -> Iterator[Block]:
+    yield Heading(f"{preference.new} against {preference.base}, by a judge")
+    low, high = preference.interval
+    yield Line(
+        f"{preference.verdict.capitalize()}: won {preference.wins:,}, lost {preference.losses:,}, "
+        f"tied {preference.ties:,}; {points(preference.difference)} points "
+        f"(95% interval {points(low)} to {points(high)}, p = {p_text(preference.p_value)}).",
+        _TONES[preference.verdict],
+    )
+    if preference.flips:
+        yield Line(f"In {preference.flips:,} of the ties, the judge's choice changed with the order of the answers.")
+    if preference.errors:
+        yield Line(f"The judge gave no verdict on {counted(preference.errors, 'case')}.", "warn")
+    yield from _unshared(preference.unshared)
+    worst = [case for case in preference.cases if case.choice in (None, "base")][:_MAX_ROWS]
+    if worst:
+        rows: list[list[str | Cell]] = [[c.id, "lost" if c.choice else "error", preview(c.reason, 200)] for c in worst]
+        yield Table(["Case", "Result", "Why"], rows)
+    yield Line(f"Judge calls: {preference.calls.live:,} live, {preference.calls.replayed:,} replayed.", "dim")
 
 
 def ablation_blocks(ablation: Ablation) -> Iterator[Block]:

@@ -54,6 +54,12 @@ def run_blocks(run: Run, summary: Summary) -> Iterator[Block]:
     if len(summary.checks) > 1 and summary.check_pass_rate is not None:
         yield Line(f"Single checks passed: {percent(summary.check_pass_rate)} ({span(summary.check_interval)})")
     yield Line(_usage(run, summary), "dim")
+    if run.judges:
+        judged, cost = (
+            summary.judge_calls,
+            "cost unknown" if summary.judge_cost is None else f"${summary.judge_cost:.4f}",
+        )
+        yield Line(f"Judge calls: {judged.live:,} live, {judged.replayed:,} replayed · {cost}", "dim")
     yield from _rate_table("Check", summary.checks)
     yield from _rate_table("Tag", summary.tags)
     yield from _rate_table("Tool", summary.tools)
@@ -110,7 +116,7 @@ def _usage(run: Run, summary: Summary) -> str:
     calls = summary.calls
     parts = [f"Model calls: {calls.live:,} live, {calls.replayed:,} replayed"]
     if run.traces_from:
-        parts = [f"No new model calls ({calls.live + calls.replayed:,} in the stored traces)"]
+        parts = [f"The app was not called ({calls.live + calls.replayed:,} model calls in the stored traces)"]
     parts += dict.fromkeys(model.name for model in run.models)
     if summary.tokens is not None:
         parts.append(counted(summary.tokens, "token"))

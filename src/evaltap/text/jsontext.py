@@ -54,7 +54,7 @@ def extract_json(text: str) -> Any:
         return parse_json(text)
     except NotJson:
         body = fenced(text) or text
-        return parse_json(max(_bracketed_spans(body), key=len, default=body))
+        return parse_json(max(bracketed_spans(body), key=len, default=body))
 
 
 def data_or_text(value: Any) -> Any:
@@ -73,7 +73,7 @@ def fenced(text: str) -> str | None:
     return pieces[1] if len(pieces) == 3 else None
 
 
-def _bracketed_spans(text: str) -> list[str]:
+def bracketed_spans(text: str) -> list[str]:
     spans, end = [], 0
     while opening := re.compile(_OPENING).search(text, end):
         depth, end = 0, len(text)

@@ -1,0 +1,194 @@
+"""A judge's choice between two runs' answers, asked in both orders."""
+
+import math
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+
+from evaltap.checks.judge_prompts import RUBRICS, criterion_of, question, shown_input
+from evaltap.checks.judge_replies import PAIRWISE, Verdict
+from evaltap.checks.sources import find_sources
+from evaltap.compare.pairing import match_cases
+from evaltap.compare.side import SideCase
+from evaltap.core.check import Context
+from evaltap.core.clock import Clock
+from evaltap.core.comparison import Unshared
+from evaltap.core.errors import CheckError, InputError, Unanswered
+from evaltap.core.question import Question
+from evaltap.core.run import Run
+from evaltap.core.summary import Calls, Interval
+from evaltap.models import ModelSpec
+from evaltap.models.judging import Judges
+from evaltap.stats.paired import Pair, compare_rates
+from evaltap.store import Store
+from evaltap.tap import Scope
+from evaltap.tap.http import Http
+from evaltap.tap.replay import Replay
+from evaltap.text.templates import Template, as_text
+
+Choice = Literal["base", "new", "tie"]
+
+_SECONDS_A_CASE = 600
+
+
+class Pairing(Struct):
+    """One case. `first` is the choice with the base run's answer shown first. None: no readable verdict."""
+
+    id: str
+    first: Choice | None
+    swapped: Choice | None
+    base_length: int
+    new_length: int
+    reason: str
+    # False if the answers were the same, or one run had none, so that no judge was needed.
+    judged: bool = True
+
+    @property
+    def choice(self) -> Choice | None:
+        """A judge that changes its mind with the order has no preference."""
+        if self.first is None or self.swapped is None:
+            return None
+        return self.first if self.first == self.swapped else "tie"
+
+
+class Preference(Struct, kw_only=True):
+    base: str
+    new: str
+    verdict: Literal["better", "worse", "same", "inconclusive"]
+    wins: int
+    losses: int
+    ties: int
+    # The part of `ties` in which the two orders disagreed.
+    flips: int
+    errors: int
+    # The share of cases that the new run won, less the share that it lost.
+    difference: float
+    interval: Interval
+    p_value: float
+    calls: Calls
+    unshared: Unshared
+    cases: list[Pairing]
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.errors else 1 if self.verdict == "worse" else 0
+
+
+async def prefer(store: Store, base: Run, new: Run, rubric: str, spec: ModelSpec) -> Preference:
+    """On each case's first repeat. Verdicts that the store already has are not asked for again."""
+    import asyncio
+
+    for run in (base, new):
+        if run.status != "complete":
+            raise InputError(f"Run {run.id} is partial.", "Finish it with --resume.")
+    criterion, http = Template(criterion_of(rubric)), Http()
+    judges = Judges(store, http, Replay(store.replies, f"{base.id}+{new.id}", "replay"), [spec])
+    stored = [store.executions(run) for run in (base, new)]
+    cases = [{case.id: (at, case) for at, case in enumerate(each.cases())} for each in stored]
+    hashed = [
+        [SideCase(id, hash, []) for id, hash in zip(c, s.case_hashes(), strict=True)]
+        for c, s in zip(cases, stored, strict=True)
+    ]
+    matched, unshared = match_cases(*hashed)
+    if not matched:
+        raise InputError("The runs have no case in common.", "Give two runs of the same cases.")
+    calls, pairings, waiting = Calls(), {}, iter(matched)
+
+    def context_of(side: int, case_id: str) -> Context:
+        position, case = cases[side][case_id]
+        trace = stored[side].trace(position, 0, requests=False)
+        assert trace is not None
+        return Context(case, trace)
+
+    async def work() -> None:
+        for before, now in waiting:
+            scope = Scope(now.id, 0, Clock(math.inf))
+            contexts = context_of(0, before.id), context_of(1, now.id)
+            text = criterion.render({**contexts[1].case.inputs, "expected": contexts[1].case.expected})
+            pairings[now.id] = await _judge_both_ways(partial(judges.ask, scope, spec), text, *contexts)
+            calls.replayed += sum(call.replayed for call in scope.calls)
+            calls.live += sum(not call.replayed for call in scope.calls)
+
+    workers = [asyncio.create_task(work()) for _ in range(judges.concurrency)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await http.close()
+    groups = {id: case.group or (id,) for id, (_, case) in cases[1].items()}
+    return _tally(base, new, [pairings[now.id] for _, now in matched], groups, calls, unshared)
+
+
+async def _judge_both_ways(
+    ask: Callable[[Question], Awaitable[Verdict]], criterion: str, base: Context, new: Context
+) -> Pairing:
+    import asyncio
+
+    case, old, fresh = new.case, _answer(base), _answer(new)
+    pairing = Pairing(case.id, None, None, len(old), len(fresh), "")
+    if old == fresh or not old or not fresh:
+        pairing.first = pairing.swapped = "tie" if old == fresh else "new" if fresh else "base"
+        pairing.reason, pairing.judged = "the answers are the same" if old == fresh else "one run has no answer", False
+        return pairing
+    shown = {"input": shown_input(case), "expected": case.expected}
+    if criterion == RUBRICS["faithfulness"]:
+        shown = {"sources": "\n".join(dict.fromkeys(each.text for side in (base, new) for each in find_sources(side)))}
+    orders: list[tuple[Choice, Choice]] = [("base", "new"), ("new", "base")]
+    answers, choices = {"base": old, "new": fresh}, list[Choice | None]()
+    for a, b in orders:
+        try:
+            async with asyncio.timeout(_SECONDS_A_CASE):
+                both = {"answer_A": answers[a], "answer_B": answers[b]}
+                verdict = await ask(question(criterion, PAIRWISE, shown | both, explain=True))
+            choices.append(a if verdict.value == "A" else b if verdict.value == "B" else "tie")
+            pairing.reason = pairing.reason or verdict.reason
+        except (CheckError, TimeoutError) as error:
+            choices.append(None)
+            pairing.reason = str(error) or "the judge timed out"
+    pairing.first, pairing.swapped = choices
+    return pairing
+
+
+def _answer(context: Context) -> str:
+    try:
+        return "" if context.trace.error else as_text(context.answer).strip()
+    except Unanswered:
+        return ""
+
+
+def _tally(
+    base: Run, new: Run, pairings: list[Pairing], groups: Mapping[str, Hashable], calls: Calls, unshared: Unshared
+) -> Preference:
+    clusters: dict[Hashable, Pair] = {}
+    for each in pairings:
+        if each.choice:
+            lost, trials, won, _ = clusters.get(groups[each.id], (0, 0, 0, 0))
+            clusters[groups[each.id]] = (
+                lost + (each.choice == "base"),
+                trials + 1,
+                won + (each.choice == "new"),
+                trials + 1,
+            )
+    change, choices = compare_rates(Counter(clusters.values())), Counter(each.choice for each in pairings)
+    flips = sum(each.choice == "tie" and each.first != each.swapped for each in pairings)
+    return Preference(
+        base=base.id,
+        new=new.id,
+        # A judge that only ever picks the first answer has not shown that the runs are the same.
+        verdict="inconclusive" if change.verdict == "same" and flips > len(pairings) / 10 else change.verdict,
+        wins=choices["new"],
+        losses=choices["base"],
+        ties=choices["tie"],
+        flips=flips,
+        errors=choices[None],
+        difference=change.difference,
+        interval=change.interval,
+        p_value=change.p_value,
+        calls=calls,
+        unshared=unshared,
+        cases=pairings,
+    )
