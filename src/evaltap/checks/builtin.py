@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from evaltap.checks.filling import Filler, expected_fields, from_expected, from_template, has_template
+from evaltap.checks.locations import Location
 from evaltap.checks.reading import Part, Unmet, select
 from evaltap.checks.schemas import read_schema
 from evaltap.core.case import Case
@@ -20,14 +21,16 @@ from evaltap.text.select import JsonPath, json_path
 
 # The default of an option that is taken from the case's `expected`.
 EXPECTED: Any = object()
+_LOCATIONS = ("context", "ranking")
+_NEVER_TEMPLATES = ("name", "path", *_LOCATIONS)
 
 
 class Finding(Struct, frozen=True):
     # None if the check does not apply.
     passed: bool | None
     reason: str = ""
-    # A share from 0 to 1, where there is more to say than pass or fail.
-    value: float | None = None
+    # A share from 0 to 1 or a label, where there is more to say than pass or fail.
+    value: float | str | None = None
 
 
 PASS = Finding(True)
@@ -36,7 +39,7 @@ Rule = Callable[[Context], Finding]
 Reads = Literal["value", "list", "trace"]
 
 
-def fail(reason: str, value: float | None = None) -> Finding:
+def fail(reason: str, value: float | str | None = None) -> Finding:
     return Finding(False, reason, value)
 
 
@@ -44,7 +47,7 @@ class Builtin:
     """A check's factory. Called with options, it gives a `Check`.
 
     Some option names have a meaning here: `pattern` is a regex, `schema` may name a file, `match: true` stands for
-    `expected`, and `extract` also applies to the JSON that `path` reads.
+    `expected`, `extract` also applies to the JSON that `path` reads, and `context` and `ranking` name a `Location`.
     """
 
     def __init__(self, make_rule: Callable[..., Rule], reads: Reads, needs_calls: bool) -> None:
@@ -76,7 +79,7 @@ class Builtin:
         templates = {
             key: value
             for key, value in given.items()
-            if templated and key in self.options and key not in ("name", "path") and has_template(value)
+            if templated and key in self.options and key not in _NEVER_TEMPLATES and has_template(value)
         }
         plain = {key: value for key, value in given.items() if key not in templates}
         fixed = convert_fields(plain, self.options, [key for key in self.required if key not in templates])
@@ -89,6 +92,9 @@ class Builtin:
         path = problems.attempt(partial(json_path, fixed.pop("path")), "path") if "path" in fixed else None
         if isinstance(fixed.get("schema"), str):
             fixed["schema"] = problems.attempt(partial(read_schema, folder / fixed["schema"]), "schema")
+        for key in _LOCATIONS:
+            if fixed.get(key) is not None:
+                problems.attempt(partial(Location, fixed[key]), key)
         fillers: dict[str, Filler] = {}
         for key, value in templates.items():
             if filler := problems.attempt(partial(from_template, value, self.options[key], key == "pattern"), key):
@@ -114,8 +120,12 @@ class Builtin:
                 first = error.problems[0]
                 raise InputError(f"Check `{name}` cannot grade this case. {first.message}", first.fix) from None
 
+        locations = [Location(fixed[key]) for key in _LOCATIONS if fixed.get(key)]
+
         def validate(case: Case) -> None:
             rule_for(case)
+            for location in locations:
+                location.validate(case)
 
         shared = None if fillers else self._make_rule(**fixed)
 
@@ -127,16 +137,17 @@ class Builtin:
             value = float(found.passed) if found.value is None else found.value
             return [Score(name, "passed" if found.passed else "failed", value, found.reason)]
 
-        return Check(name, version, grade, validate if fillers else None, needs_calls=self._needs_calls)
+        needs_calls = self._needs_calls or any(location.needs_calls for location in locations)
+        return Check(name, version, grade, validate if fillers or locations else None, needs_calls=needs_calls)
 
     def _at_path(self, rule: Rule, context: Context, path: JsonPath, extract: bool) -> Finding:
         parts = select(context, path, extract)
         if self._reads == "list" and not path.singular:
             parts = [parts]
         findings = [rule(Part(context, part)) for part in parts]
-        failures = [finding for finding in findings if not finding.passed]
+        failures = [finding for finding in findings if finding.passed is False]
         if not failures:
-            return findings[0]
+            return next((finding for finding in findings if finding.passed), findings[0])
         reason = f"at `{path.source}`, {failures[0].reason}"
         if len(failures) < len(findings):
             raise Unmet(reason)  # Negated, the rule must hold for none of the values.

@@ -51,6 +51,10 @@ def one_of(values: list[Any] = EXPECTED, *, ignore_case: bool = False) -> Rule:
 @builtin("list")
 def contains(value: Terms = EXPECTED, *, ignore_case: bool = False, whole_word: bool = False) -> Rule:
     """The answer has the text, or every text of a list."""
+    return contains_rule(value, ignore_case, whole_word)
+
+
+def contains_rule(value: Terms, ignore_case: bool, whole_word: bool) -> Rule:
     terms = _terms(value, ignore_case)
 
     def has(text: str, term: str) -> bool:

@@ -81,7 +81,7 @@ def _passages(value: Any) -> Iterator[tuple[str | None, str]]:
     elif isinstance(value, dict):
         yield from _documents(value)
     elif value is not None:
-        yield from _labelled(as_text(value))
+        yield from labelled(as_text(value))
 
 
 def _documents(record: dict[str, Any]) -> Iterator[tuple[str | None, str]]:
@@ -94,7 +94,7 @@ def _documents(record: dict[str, Any]) -> Iterator[tuple[str | None, str]]:
         yield own, "; ".join(f"{key}: {as_text(each)}" for key, each in record.items() if key not in _ID_KEYS)
 
 
-def _labelled(text: str) -> Iterator[tuple[str | None, str]]:
+def labelled(text: str) -> Iterator[tuple[str | None, str]]:
     """Passages that each start a line with a label such as [1]. What comes before the first is instructions."""
     pieces = _LABEL.split(text)
     if len(pieces) == 1:

@@ -22,7 +22,7 @@ _SENTENCE_END = re.compile(
 )
 _ABBREVIATION = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|vs|Fig|approx|e\.g|i\.e)|\b[A-Z]\.[A-Z]|\d{4}\. \d\d?)\Z")
 # After these a full stop ends a sentence only if a capital follows.
-_MAYBE_ABBREVIATION = re.compile(r"(?:\b(?:etc|Inc|Ltd|Co|No|[ap]\.m)|\b\d{4}|\.\.)\Z")
+_MAYBE_ABBREVIATION = re.compile(r"(?:\b(?:etc|Inc|Ltd|Co|No|[a-z]\.[a-z])|\b\d{4}|\.\.)\Z")
 _INITIAL = re.compile(r"(?:\A|\b[A-Z][a-z]*\.? )[A-Z]\Z")
 _TOKEN = re.compile(rf"(?P<unspaced>[가-힣{UNSPACED}]+)|\d+(?:[.,]\d+)*|[^\s\d!-@\[-`{{-~가-힣{UNSPACED}。、「」…—–]+")
 

@@ -1,0 +1,1 @@
+"""Small local models on onnxruntime: entailment and sentence embeddings. They need the `models` extra."""
