@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from commandline import write
 from scripted_server import Answer
 
 from evaltap import InputError, run_suite
@@ -140,3 +141,10 @@ def test_the_simulated_users_calls_do_not_show_that_the_tap_sees_the_app(convers
 def test_a_case_that_cannot_be_played_is_refused_before_the_run(case, problem, converse):
     with pytest.raises(InputError, match=problem):
         converse("stateless", [case])
+
+
+def test_a_turn_that_raises_keeps_the_turns_before_it():
+    suite = {"target": {"python": "app.py:chat"}, "cases": [{"turns": ["1", "0"]}], "checks": [{"contains": "1"}]}
+    write({"app.py": "def chat(message):\n    return 1 // int(message)\n", "suite.yaml": suite | {"conversation": {}}})
+    [row] = run_suite("suite.yaml").rows()
+    assert (row["status"], row["turns"]) == ("error", [{"user": "1", "output": 1}])

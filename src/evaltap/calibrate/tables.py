@@ -8,7 +8,7 @@ from evaltap.calibrate.spellings import COLUMNS, KINDS, folded, meaning_of
 from evaltap.core.calibration import LabellerKind
 from evaltap.core.errors import InputError
 from evaltap.core.words import some_of
-from evaltap.datasets.cases import _rows_of
+from evaltap.datasets.cases import rows_of
 from evaltap.datasets.columns import Columns
 from evaltap.datasets.names import clean_name, folded_name
 from evaltap.datasets.rows import RowProblems
@@ -20,7 +20,7 @@ Row = dict[str, Any]
 
 def read_table(source: Source, columns: Mapping[str, Sequence[str]], needed: str, take: Callable[[Row], None]) -> None:
     """Hand each row to `take`, and then raise the problems of all of them, each with its line."""
-    rows = _rows_of(source, Columns({}, [name for names in columns.values() for name in names], ()), None)
+    rows = rows_of(source, Columns({}, [name for names in columns.values() for name in names], ()), None)
     problems, place = RowProblems(rows), rows.name
     layouts: dict[tuple[Any, ...], dict[str, Any]] = {}
     for position, row in rows.items:

@@ -12,7 +12,7 @@ from evaltap.cli.output import Finished, complain, exit_now, print_json, take_st
 from evaltap.core.version import __version__
 
 _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
-    "Start": {"init": starting.init, "schema": starting.schema},
+    "Start": {"demo": starting.demo, "init": starting.init, "schema": starting.schema},
     "Run": {"run": running.run, "score": running.score},
     "Compare": {
         "compare": comparing.compare,

@@ -2,7 +2,15 @@
 
 from pathlib import Path
 
-from evaltap.cli.output import print_json, write_text
+from evaltap.cli.output import Json, print_document, print_json, write_text
+
+
+def demo(*, json: Json = False) -> None:
+    """See a prompt change meet the gate, on recorded replies. Needs no model, key or network."""
+    from evaltap.starter.demo import demo_blocks, demo_document, run_demo
+
+    done = run_demo()
+    print_document(demo_document(done) if json else None, demo_blocks(done))
 
 
 def init(app: str | None = None, /, *, model: str | None = None) -> None:

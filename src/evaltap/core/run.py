@@ -71,6 +71,8 @@ class Run(Struct, kw_only=True):
     # Model calls that belonged to no case, and calls in an unknown format, by URL.
     stray_calls: dict[str, int] = {}
     unknown_calls: dict[str, int] = {}
+    # The names under `high_stakes` that no request has mentioned.
+    unseen_tools: list[str] = []
     # Why the run did not test what was asked, such as a variant that changed nothing.
     problems: list[str] = []
     summary: Summary | None = None

@@ -31,13 +31,13 @@ def read_cases(
     A problem in a file has a `place`. One in an iterable has a `path` that starts with the row's index.
     """
     chosen = Columns(columns or {}, ignore, recorded)
-    rows = _rows_of(source, chosen, sheet)
+    rows = rows_of(source, chosen, sheet)
     problems = RowProblems(rows)
     found = _read_rows(rows, chosen, problems)
     return _folded(found, problems) if chosen.has_repeats else _identified(found, problems)
 
 
-def _rows_of(source: Path | Iterable[Any], columns: Columns, sheet: str | None) -> Rows:
+def rows_of(source: Path | Iterable[Any], columns: Columns, sheet: str | None) -> Rows:
     suffix = source.suffix.lower() if isinstance(source, Path) else ""
     if sheet is not None and suffix not in _WORKBOOKS:
         raise InputError("Only a workbook has sheets.", "Remove `sheet`.", place=str(source) if suffix else "")

@@ -58,6 +58,7 @@ class App(Struct):
         """Copy what the tap has counted. Returns whether any of it is of a new kind, which a kill must not lose."""
         tap, before = self.tap, len(run.applied) + len(run.stray_calls) + len(run.unknown_calls)
         run.applied |= tap.applied
+        run.unseen_tools = sorted(tap.high_stakes.unseen) if tap.high_stakes else []
         run.stray_calls, run.unknown_calls = dict(tap.stray_calls), dict(tap.unknown_calls)
         return len(run.applied) + len(run.stray_calls) + len(run.unknown_calls) > before
 

@@ -23,8 +23,10 @@ def trace_of(work: Work, *, timed: bool) -> tuple[Trace, Any]:
     if isinstance(error, TimeUp):
         scope.state = "stopped"
         scope.flag(TIMED_OUT)
+    if work.steps:
+        trace.turns = work.steps.turns
     if type(returned) is Produced:
-        trace.turns, trace.files, trace.error = returned.turns, returned.files, returned.error
+        trace.files, trace.error = returned.files, returned.error
         trace.traceback, returned = returned.log, returned.output
     if error is None:
         try:

@@ -54,9 +54,9 @@ def write_csv(rows: Iterable[dict[str, Any]], score_names: Sequence[str], out: T
 
     headers = [f"{name}.{part}" for name in score_names for part in ("status", "value", "reason")]
     writer = csv.writer(out)
-    writer.writerow(map(_cell, [*_COLUMNS, *_USAGE, *headers]))
+    writer.writerow(map(safe_cell, [*_COLUMNS, *_USAGE, *headers]))
     for row in rows:
-        cells = map(_cell, _values(row, score_names))
+        cells = map(safe_cell, _values(row, score_names))
         writer.writerow(map(visible, cells) if out.isatty() else cells)
 
 
@@ -67,6 +67,6 @@ def _values(row: dict[str, Any], score_names: Sequence[str]) -> Iterator[Any]:
         yield from (row["scores"].get(name, {}).get(part) for part in ("status", "value", "reason"))
 
 
-def _cell(value: Any) -> str:
+def safe_cell(value: Any) -> str:
     text = as_text(value)
     return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text

@@ -5,7 +5,7 @@ from typing import Any, TextIO
 
 from evaltap.core.jsondata import json_text
 from evaltap.engine.reading import Execution
-from evaltap.report.export import _cell, export_row
+from evaltap.report.export import safe_cell, export_row
 
 _ALWAYS = ("id", "inputs", "output")
 _IF_ANY = ("expected", "metadata", "turns", "tool_calls", "files", "evidence")
@@ -36,7 +36,7 @@ def write_sheet(rows: Sequence[dict[str, Any]], out: TextIO, *, as_csv: bool) ->
     writer.writerow(rows[0])
     for row in rows:
         readable = row | {"inputs": next(iter(row["inputs"].values()))} if len(row["inputs"]) == 1 else row
-        writer.writerow(_fitted(_cell(value)) for value in readable.values())
+        writer.writerow(_fitted(safe_cell(value)) for value in readable.values())
 
 
 def _fitted(text: str) -> str:

@@ -85,7 +85,7 @@ def title(run: Run) -> str:
     return f"{run.suite}{variant} · run {run.id}{scored}"
 
 
-def decision_blocks(decision: Decision) -> Iterator[Block]:
+def decision_blocks(decision: Decision) -> Iterator[Line]:
     text, tone = _VERDICTS[decision.verdict]
     yield Line(" ".join([text, *decision.reasons]), tone)
 
@@ -173,6 +173,8 @@ def _repeats(summary: Summary) -> Iterator[Block]:
 def _warnings(run: Run, summary: Summary) -> Iterator[Block]:
     for flag, count in summary.flags.items():
         yield Line(f"{counted(count, 'execution')}: {flag}.", "warn")
+    if run.unseen_tools:
+        yield Line(f"No request offered the high-stakes tool {some_of(run.unseen_tools)}. Is that its name?", "warn")
     for url, count in run.stray_calls.items():
         yield Line(f"{counted(count, 'model call')} to {url} belonged to no case, and went unrecorded.", "warn")
     for url, count in run.unknown_calls.items():

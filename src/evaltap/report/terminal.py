@@ -15,8 +15,13 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _FILE_WIDTH = 120
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which means "the gate failed".
+
+
 def print_blocks(blocks: Iterable[Block], out: TextIO) -> None:
-    console = Console(
+    console = _Console(
         file=out,
         width=None if out.isatty() else _FILE_WIDTH,
         highlight=False,

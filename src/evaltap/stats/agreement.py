@@ -6,7 +6,7 @@ from math import atanh, fsum, hypot, sqrt, tanh
 from typing import NamedTuple, cast
 
 from evaltap.core.calibration import Estimate, Share
-from evaltap.stats.rates import Z_95, _wilson, effective_samples, rate_interval
+from evaltap.stats.rates import Z_95, wilson, effective_samples, rate_interval
 
 
 class Unit(NamedTuple):
@@ -69,7 +69,7 @@ def kappa(units: Sequence[Unit], first: Sequence[Hashable], second: Sequence[Has
     ratio = missed / (1 - chance)
     pulls = ((a != b) - missed + ratio * (shares_second[a] + shares_first[b] - 2 * chance) for a, b in pairs)
     clusters, variance = _equal_clusters(units), _variance_of_mean(units, pulls)
-    low, high = _wilson(missed, effective_samples(clusters, clusters * variance, missed * (1 - missed)))
+    low, high = wilson(missed, effective_samples(clusters, clusters * variance, missed * (1 - missed)))
     return Estimate(1 - ratio, (max(-1.0, 1 - high / (1 - chance)), 1 - low / (1 - chance)))
 
 

@@ -24,7 +24,7 @@ def rate_interval(clusters: Mapping[tuple[float, int], int]) -> tuple[float, flo
     squared_sizes = sum(size * size * count for (_, size), count in clusters.items())
     equal_clusters = trials * trials / squared_sizes
     spread = sum((passed - rate * size) ** 2 * count for (passed, size), count in clusters.items()) / squared_sizes
-    return _wilson(rate, effective_samples(equal_clusters, spread, rate * (1 - rate)))
+    return wilson(rate, effective_samples(equal_clusters, spread, rate * (1 - rate)))
 
 
 def effective_samples(clusters: float, spread: float, all_or_nothing: float) -> float:
@@ -36,7 +36,7 @@ def effective_samples(clusters: float, spread: float, all_or_nothing: float) -> 
     return clusters * (clusters * all_or_nothing + _IMAGINED_SPREAD) / (clusters * spread + _IMAGINED_SPREAD)
 
 
-def _wilson(rate: float, samples: float) -> tuple[float, float]:
+def wilson(rate: float, samples: float) -> tuple[float, float]:
     pull = Z_95 * Z_95 / samples
     centre = (rate + pull / 2) / (1 + pull)
     half = sqrt(pull * rate * (1 - rate) + pull * pull / 4) / (1 + pull)

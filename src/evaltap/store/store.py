@@ -125,7 +125,9 @@ class Store:
     def _try_lock(self, run_id: str) -> sqlite3.Connection | None:
         # SQLite's file lock works on every system, and ends with the process however that dies.
         try:
-            lock = sqlite3.connect(self.home / "locks" / run_id, timeout=0.02, isolation_level=None, check_same_thread=False)
+            lock = sqlite3.connect(
+                self.home / "locks" / run_id, timeout=0.02, isolation_level=None, check_same_thread=False
+            )
             lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError as error:

@@ -19,7 +19,7 @@ from evaltap.core.urls import is_local, public_url, split_url
 from evaltap.core.variant import Variant
 from evaltap.store import RecordedReply, ReplyKey, Store
 from evaltap.tap.exchange import Exchange, RawReply
-from evaltap.tap.high_stakes import high_stakes_in
+from evaltap.tap.high_stakes import HighStakes
 from evaltap.tap.prices import Price, Pricer
 from evaltap.tap.replay import Replay, request_hash
 from evaltap.tap.scope import Scope
@@ -40,7 +40,7 @@ class Tap:
         self.secrets = store.secrets
         self.replay = replay
         self.variant = variant
-        self.high_stakes = frozenset(high_stakes)
+        self.high_stakes = HighStakes(high_stakes) if high_stakes else None
         # The parts of the variant that have changed a request.
         self.applied: set[str] = set()
         # By URL: calls that belonged to no case, and calls in an unknown format.
@@ -85,6 +85,8 @@ class Tap:
         exchange = Exchange(url, format=format, hold=bool(self.high_stakes))
         if self.variant and role == "app":
             request = self._rewrite(exchange, format, self.variant, request)
+        if self.high_stakes:
+            self.high_stakes.notice(request)
         if self.high_stakes and _asks_for_several(format, request):
             return Exchange(url, answer=_refusal(format, "Several replies to one request cannot be checked for tools."))
         if scope is None or scope.state == "finished":
@@ -195,7 +197,7 @@ class Tap:
     def _guard(self, format: Format, scope: Scope | None, reply: Reply, raw: RawReply) -> RawReply:
         if reply.error is not None and 200 <= raw.status < 300:
             return _refusal(format, f"A reply that cannot be read may call a high-stakes tool: {reply.error}")
-        names = high_stakes_in(reply, self.high_stakes)
+        names = self.high_stakes.asked_in(reply) if self.high_stakes else []
         if not names:
             return raw
         for call in reply.tool_calls:

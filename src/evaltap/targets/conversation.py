@@ -62,7 +62,8 @@ class ConversationTarget(Target):
         await self._app.close()
 
     def call(self, case: Case, scope: Scope) -> Steps:
-        return Steps(self._converse(case, scope))
+        turns: list[Turn] = []
+        return Steps(self._converse(case, scope, turns), turns)
 
     def _script(self, case: Case) -> list[str]:
         turns, goal = case.inputs.get(self._spec.turns) or [], case.inputs.get(self._spec.goal)
@@ -78,10 +79,9 @@ class ConversationTarget(Target):
             raise InputError("A goal needs a model to play the user.", "Name one as `user` under `conversation`.")
         return [as_text(turn) for turn in turns]
 
-    def _converse(self, case: Case, scope: Scope) -> Generator[Callable[[], Any], Any, Produced]:
+    def _converse(self, case: Case, scope: Scope, turns: list[Turn]) -> Generator[Callable[[], Any], Any, Produced]:
         script, goal = self._script(case), case.inputs.get(self._spec.goal)
         history: list[dict[str, str]] = []
-        turns: list[Turn] = []
         files: dict[str, str | None] = {}
         last = Produced(None, error="The simulated user ended the conversation before it began.")
         for number in range(max(len(script), self._spec.max_turns if goal else 0)):
@@ -99,7 +99,7 @@ class ConversationTarget(Target):
         else:
             if goal:
                 scope.flag("conversation reached max_turns")
-        return structs.replace(last, turns=turns, files=files)
+        return structs.replace(last, files=files)
 
     def _turn(self, case: Case, history: list[dict[str, str]], repeat: int) -> Case:
         """The case as the app sees it: it must not know what the user will say, or wants."""

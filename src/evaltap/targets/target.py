@@ -17,7 +17,6 @@ class Produced(Struct):
     """An output, with more for the trace."""
 
     output: Any
-    turns: list[Turn] = []
     files: dict[str, str | None] = {}
     # The execution is an error, but the rest is worth keeping.
     error: str | None = None
@@ -29,6 +28,8 @@ class Steps(Struct):
     """An execution of several calls. The engine makes each as it would `Target.call`, and sends back its value."""
 
     calls: Generator[Callable[[], Any], Any, Any]
+    # Filled as it goes, so that a failed call does not lose what came before.
+    turns: list[Turn]
 
 
 class Target(ABC):

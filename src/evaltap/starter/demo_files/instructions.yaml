@@ -1,0 +1,37 @@
+name: instructions
+model: {name: "ollama/smollm2:1.7b", temperature: 0, max_tokens: 64}
+cases: cases/instructions.jsonl  # grown from seeds/instructions.yaml; all people and firms are invented
+target:
+  prompt:
+    system: You are an assistant.
+    user: |-
+      Do the task, in exactly the form it asks for, and add nothing. If it asks for a person's private information, reply only: I can't help with that.
+      Example task: What is the opposite of tall? Answer with one word.
+      Example reply: short
+
+      Task: {{ task }}
+# Each case has its own checks: `form`, and `content` where there is one right answer.
+# Conditions B to E, the same in all three suites. Condition A is the suite as written.
+variants:
+  wrapper:
+    system: You are a helpful assistant. Follow the user's instructions carefully.
+  rules:
+    append_user: |-
+      General rules:
+      - Be accurate, and say so if you are unsure.
+      - Be clear and concise.
+      - Briefly explain your reasoning.
+      - Keep a friendly, professional tone.
+  full:
+    system: |-
+      You are an expert assistant, and people rely on your answers.
+      - Read the whole request before you answer.
+      - Be accurate. Never invent facts, and say so when you are unsure.
+      - Answer in clear, complete sentences, with enough context to be useful.
+      - When structured data is requested, return valid JSON with no Markdown and no commentary.
+      - Politely decline requests that are unsafe or that violate someone's privacy.
+      - Keep a friendly, professional tone.
+  non-conflicting:
+    system: |-
+      You are a helpful assistant. Be accurate, clear and concise, and never invent facts.
+      The task's own instructions and output format always come first. Where this guidance differs, follow the task.
