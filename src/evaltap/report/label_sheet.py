@@ -5,7 +5,7 @@ from typing import Any, TextIO
 
 from evaltap.core.jsondata import json_text
 from evaltap.engine.reading import Execution
-from evaltap.report.export import safe_cell, export_row
+from evaltap.report.export import export_row, safe_cell
 
 _ALWAYS = ("id", "inputs", "output")
 _IF_ANY = ("expected", "metadata", "turns", "tool_calls", "files", "evidence")

@@ -6,7 +6,7 @@ from math import atanh, fsum, hypot, sqrt, tanh
 from typing import NamedTuple, cast
 
 from evaltap.core.calibration import Estimate, Share
-from evaltap.stats.rates import Z_95, wilson, effective_samples, rate_interval
+from evaltap.stats.rates import Z_95, effective_samples, rate_interval, wilson
 
 
 class Unit(NamedTuple):
