@@ -1,6 +1,7 @@
 name: extraction
 model: {name: "ollama/smollm2:1.7b", temperature: 0, max_tokens: 64}
 cases: cases/extraction.jsonl  # grown from seeds/extraction.yaml; all people and firms are invented
+recording: recording.jsonl  # for --offline
 target:
   prompt:
     system: You are an assistant.

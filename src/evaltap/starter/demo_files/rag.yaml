@@ -1,6 +1,7 @@
 name: rag
 model: {name: "ollama/smollm2:1.7b", temperature: 0, max_tokens: 64}
 cases: cases/rag.jsonl  # grown from seeds/rag.yaml; all people and firms are invented
+recording: recording.jsonl  # for --offline
 target:
   prompt:
     system: You are an assistant.
