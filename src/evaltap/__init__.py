@@ -52,7 +52,10 @@ __all__ = ["__version__", *(name for names in _EXPORTS.values() for name in name
 def __getattr__(name: str) -> Any:
     for module, names in _EXPORTS.items():
         if name in names:
-            return getattr(import_module(f"evaltap.{module}"), name)
+            from evaltap.core.memory import without_collection
+
+            with without_collection():
+                return getattr(import_module(f"evaltap.{module}"), name)
     raise AttributeError(f"module 'evaltap' has no attribute {name!r}")
 
 

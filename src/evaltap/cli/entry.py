@@ -32,7 +32,9 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
 }
 
 
-def build_app() -> App:
+def build_app(wanted: str | None = None) -> App:
+    """Registering a command takes time, so if the wanted one exists, it is the only one."""
+    is_known = any(wanted in commands for commands in _COMMANDS.values())
     app = App(
         name="evaltap",
         help="Test, compare and tune the LLM app you actually ship, without changing it.",
@@ -44,13 +46,16 @@ def build_app() -> App:
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for position, (name, function) in enumerate(commands.items()):
-            app.command(function, name=name, group=group, sort_key=position)
+            if name == wanted or not is_known:
+                app.command(function, name=name, group=group, sort_key=position)
     return app
 
 
-def main() -> NoReturn:
+def run_command() -> NoReturn:
     try:
-        command, arguments, _ = build_app().parse_args(exit_on_error=False, print_error=False)
+        command, arguments, _ = build_app(next(iter(sys.argv[1:]), None)).parse_args(
+            exit_on_error=False, print_error=False
+        )
     except CycloptsError as error:
         _fail(f"{error} See `evaltap --help`.", 2)
     if command.__module__.startswith("evaltap"):
