@@ -7,11 +7,10 @@ from msgspec import Meta
 
 from evaltap.checks.builtin import EXPECTED, PASS, Finding, Rule, builtin, fail
 from evaltap.checks.expected_calls import ExpectedCall, arguments_of, count_in_order, match_any_order, read_calls
-from evaltap.checks.reading import leaves
 from evaltap.checks.schemas import schema_problem_finder
 from evaltap.core.check import Context
 from evaltap.core.errors import CheckError, InputError
-from evaltap.core.jsondata import content_hash
+from evaltap.core.jsondata import content_hash, leaves
 from evaltap.core.trace import Tool, ToolCall
 from evaltap.text.normalise import clip, quote
 from evaltap.text.tool_errors import tool_failed

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from evaltap.checks.builtin import Finding, Rule, builtin, fail
-from evaltap.checks.reading import all_text_of, leaves
+from evaltap.checks.reading import all_text_of
 from evaltap.core.check import Context
 from evaltap.core.errors import InputError
+from evaltap.core.jsondata import leaves
 from evaltap.core.trace import ToolCall
 from evaltap.text.jsontext import data_or_text, fenced
 from evaltap.text.normalise import normalise, quote

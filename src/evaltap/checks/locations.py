@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from evaltap.checks.reading import leaves
 from evaltap.core.case import Case
 from evaltap.core.check import Context
 from evaltap.core.errors import InputError, did_you_mean
+from evaltap.core.jsondata import leaves
 from evaltap.core.trace import ToolCall
 from evaltap.text.jsontext import data_or_text
 from evaltap.text.select import json_path

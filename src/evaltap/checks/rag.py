@@ -10,9 +10,10 @@ from evaltap.checks.claim_support import by_citation, by_rules, citation_problem
 from evaltap.checks.local_models import by_entailment, by_similarity, model_check
 from evaltap.checks.locations import Location
 from evaltap.checks.matching import Terms, contains_rule
-from evaltap.checks.reading import Part, leaves, text_of
+from evaltap.checks.reading import Part, text_of
 from evaltap.checks.sources import Source, find_sources, require_sources
 from evaltap.core.check import Context
+from evaltap.core.jsondata import leaves
 from evaltap.text.normalise import normalise, quote
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from typing import Any
 from evaltap.core.answer import without_reasoning
 from evaltap.core.check import Context
 from evaltap.core.errors import CheckError, Unanswered
+from evaltap.core.jsondata import leaves
 from evaltap.text.jsontext import NotJson, data_or_text, extract_json, parse_json
 from evaltap.text.select import JsonPath
 from evaltap.text.templates import as_text
@@ -87,12 +88,3 @@ def data_of(context: Context, extract: bool = False, keys: Iterable[str] = ()) -
     if not isinstance(answer, str):
         return answer
     return extract_json(answer) if extract else parse_json(answer)
-
-
-def leaves(data: Any, with_keys: bool = False) -> list[Any]:
-    """Every plain value in the data."""
-    if isinstance(data, dict):
-        data = [*data, *data.values()] if with_keys else list(data.values())
-    if isinstance(data, list):
-        return [leaf for item in data for leaf in leaves(item, with_keys)]
-    return [] if data is None else [data]

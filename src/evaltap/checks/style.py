@@ -8,9 +8,10 @@ from msgspec import Meta
 
 from evaltap.checks.bounds import Bounds, Count
 from evaltap.checks.builtin import EXPECTED, PASS, Finding, Rule, builtin, fail
-from evaltap.checks.reading import all_text_of, leaves, text_of
+from evaltap.checks.reading import all_text_of, text_of
 from evaltap.core.check import Context
 from evaltap.core.errors import InputError, did_you_mean
+from evaltap.core.jsondata import leaves
 from evaltap.text.normalise import normalise, quote
 
 Share = Annotated[float, Meta(gt=0, le=1)]

@@ -40,6 +40,15 @@ def shared_prefix(one: Sequence[object], other: Sequence[object]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
+def leaves(data: Any, with_keys: bool = False) -> list[Any]:
+    """Every plain value in the data."""
+    if isinstance(data, dict):
+        data = [*data, *data.values()] if with_keys else list(data.values())
+    if isinstance(data, list):
+        return [leaf for item in data for leaf in leaves(item, with_keys)]
+    return [] if data is None else [data]
+
+
 def valid_text(text: str) -> str:
     """Replace lone surrogates, which a model's cut-off emoji can leave and UTF-8 cannot hold."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
