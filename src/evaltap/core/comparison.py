@@ -35,6 +35,8 @@ class Unshared(Struct, omit_defaults=True):
     changed_cases: list[str] = []
     # In both runs, but unfinished in one, or with a broken check or no check in common.
     unjudged_cases: list[str] = []
+    # These passed before and do not now, but were edited, or fail a check that was.
+    stopped_passing: list[str] = []
     removed_checks: list[str] = []
     added_checks: list[str] = []
     changed_checks: list[str] = []
