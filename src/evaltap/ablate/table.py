@@ -79,7 +79,7 @@ def tabulate(store: Store, runs: dict[tuple[str, str | None, str | None], Run]) 
         )
         first_model = next((each for (name, _), each in baselines.items() if name == suite), None)
         if base := first_model if variant is None else baselines[suite, model]:
-            comparison, _ = compare_sides(base, side)
+            comparison, _ = compare_sides(store, base, side)
             cell.change, cell.broke, cell.fixed = comparison, comparison.broke, comparison.fixed
         if variant is None:
             baselines[suite, model] = side

@@ -11,11 +11,11 @@ from evaltap.api.running import adjusted, load_suites, replay_mode, run_id
 from evaltap.compare.baselines import baseline_text, find_side, require_sound
 from evaltap.compare.comparing import compare_sides
 from evaltap.compare.prompts import Prompt, prompts_of
-from evaltap.compare.side import side_of
 from evaltap.core.comparison import Comparison
 from evaltap.core.errors import InputError, Unavailable
 from evaltap.core.gate import Gate
 from evaltap.engine.loops import OwnLoop, run_blocking
+from evaltap.report.blocks import inert_json
 from evaltap.report.progress import show_progress
 from evaltap.store import Store
 
@@ -34,7 +34,8 @@ def compare_runs(
         before = find_side(
             store, base if isinstance(base, Path) else run_id(base), None if base == "latest" else now.run.suite
         )
-    return compare_sides(before, now, (now.run.gate or Gate()).tolerance if tolerance is None else tolerance)[0]
+        tolerance = (now.run.gate or Gate()).tolerance if tolerance is None else tolerance
+        return compare_sides(store, before, now, tolerance)[0]
 
 
 def judge_runs(
@@ -71,7 +72,7 @@ def save_baseline(*runs: str | Results, name: str | None = None, out: str | Path
         for each in found:
             require_sound(each.run)
         if out is not None:
-            text = baseline_text([side_of(store, each.run) for each in found])
+            text = inert_json(baseline_text(store, [each.run for each in found]))
             with open_output(out) as file:
                 file.write(text)
         for each in found if name else ():

@@ -19,7 +19,7 @@ from evaltap.core.run import Run
 from evaltap.core.score import Score
 from evaltap.core.summary import Interval, Summary
 from evaltap.engine.reading import Execution, executions_of, summary_of
-from evaltap.report.blocks import Block, Heading, Line
+from evaltap.report.blocks import Block, Line, inert_json
 from evaltap.store import Store
 from evaltap.text.templates import as_json
 from evaltap.usercode.arguments import ExampleView, RunView
@@ -109,7 +109,7 @@ class Results:
                 names = {s.name: None for *_, result in store.executions(self.run).results() for s in result.scores}
             write_csv(self.rows(), list(names), out)
         else:
-            out.writelines(f"{json_text(row)}\n" for row in self.rows(calls=calls))
+            out.writelines(f"{inert_json(json_text(row))}\n" for row in self.rows(calls=calls))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -143,7 +143,7 @@ class Results:
 
     def report(self, format: ReportFormat = "text", *, cases: int = 20) -> str:
         if format == "json":
-            return as_json(self.to_dict(), 2) + "\n"
+            return inert_json(as_json(self.to_dict(), 2)) + "\n"
         return junit([self]) if format == "junit" else render(self.blocks(cases), format)
 
     def to_pandas(self) -> Any:
@@ -196,17 +196,6 @@ def _undecided(run: Run, summary: Summary) -> Decision:
     return decide_alone(run, summary)
 
 
-def report_format(path: Path | None) -> ReportFormat:
-    """The format that a file's name suggests."""
-    formats: dict[str, ReportFormat] = {"": "text", ".txt": "text", ".md": "markdown", ".json": "json", ".xml": "junit"}
-    suffix = path.suffix.lower() if path else ""
-    if suffix not in formats:
-        raise InputError(
-            f"There is no `{suffix}` report.", f"Use {', '.join(filter(None, formats))}, or give --format."
-        )
-    return formats[suffix]
-
-
 def render(blocks: Iterable[Block], format: str) -> str:
     if format == "markdown":
         from evaltap.report.markdown import to_markdown
@@ -216,29 +205,6 @@ def render(blocks: Iterable[Block], format: str) -> str:
 
     print_blocks(blocks, text := io.StringIO())
     return text.getvalue()
-
-
-def joint_gate(runs: list[Results]) -> Decision:
-    """Passes only if every suite's gate does."""
-    if len(runs) == 1:
-        return runs[0].gate
-    worst = min((each.gate.verdict for each in runs), key=["invalid", "no verdict", "failed", "passed"].index)
-    return Decision(worst, [f"{each.run.suite}: {each.gate.verdict}." for each in runs])
-
-
-def joint_blocks(runs: list[Results], cases: int = 0) -> Iterator[Block]:
-    from evaltap.report.run_view import decision_blocks
-
-    for each in runs:
-        yield from each.blocks(cases)
-    if len(runs) > 1:
-        yield Heading(f"All {len(runs)} suites")
-        yield from decision_blocks(joint_gate(runs))
-
-
-def joint_document(runs: list[Results]) -> dict[str, Any]:
-    documents = [each.to_dict() for each in runs]
-    return documents[0] if len(runs) == 1 else {"gate": joint_gate(runs), "suites": documents}
 
 
 def junit(results: list[Results]) -> str:

@@ -1,7 +1,7 @@
 """Run a suite, score a run again, and find runs."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
@@ -61,6 +61,11 @@ def load_suites(paths: Sequence[str | Path]) -> list[Suite]:
 
 
 def run_loaded(suites: list[Suite], settings: RunSettings) -> list[Results]:
+    return list(run_in_turn(suites, settings))
+
+
+def run_in_turn(suites: list[Suite], settings: RunSettings) -> Iterator[Results]:
+    """Each suite's results as it ends, so that the caller keeps them if a later one is stopped."""
     for name in settings.keys() - RunSettings.__annotations__.keys():
         raise InputError(f"There is no setting `{name}`.", did_you_mean(name, RunSettings.__annotations__))
     against, stop_early, recording = (
@@ -76,17 +81,36 @@ def run_loaded(suites: list[Suite], settings: RunSettings) -> list[Results]:
     repeats, concurrency = settings.get("repeats"), settings.get("concurrency")
     suites = [adjusted(suite, repeats=repeats, concurrency=concurrency, recording=recording) for suite in suites]
     with Store() as store:
+        resumed = _resumed(store, suites, options.variant) if options.resume else {}
         # A mistake in the last suite must not wait for the first to end.
         bases = [
-            baseline_for(store, against, suite, exactly=len(suites) > 1, stop_early=stop_early) for suite in suites
+            baseline_for(store, against, suite, resumed.get(suite.name), exactly=len(suites) > 1, stop_early=stop_early)
+            for suite in suites
         ]
         for suite in suites[1:]:
             suite.variant(options.variant)
             suite.validate(suite.cases)
-        return [
-            run_blocking(finish(store, open_run(suite, store, OwnLoop(), options), base=base, stop_early=stop_early))
-            for suite, base in zip(suites, bases, strict=True)
-        ]
+        for suite, base in zip(suites, bases, strict=True):
+            resume = options.resume and (suite.name in resumed or suite is suites[0])
+            opening = open_run(suite, store, OwnLoop(), structs.replace(options, resume=resume))
+            yield run_blocking(finish(store, opening, base=base, stop_early=stop_early))
+
+
+def _resumed(store: Store, suites: Sequence[Suite], variant: str | None) -> dict[str, Run]:
+    """By suite. One that the stopped command never reached must start anew: its last run is of an earlier app."""
+    found, newest = {}, 0
+    for suite in suites:
+        run = last_run(store, suite.name, variant)
+        if run and (run.number > newest or run.status != "complete"):
+            found[suite.name], newest = run, max(newest, run.number)
+    return found
+
+
+def last_run(store: Store, suite: str, variant: str | None) -> Run | None:
+    """The one that `resume` goes on with."""
+    return next(
+        (run for run in store.runs() if (run.suite, run.variant, run.traces_from) == (suite, variant, None)), None
+    )
 
 
 def score_run(
@@ -103,27 +127,48 @@ def score_run(
             fix = f"Name one with --suite, or call `evaluate({source.id!r}, evaluators=...)`."
             raise InputError(f"Run {source.id} came from Python, and has no suite file.", fix)
         [loaded] = load_suites([path])
-        base = baseline_for(store, against, loaded)
+        base = baseline_for(store, against, loaded, source)
         opening = open_rescoring(loaded, store, OwnLoop(), source, keep_evidence=keep_evidence)
         return run_blocking(finish(store, opening, base=base))
 
 
 def baseline_for(
-    store: Store, against: str | Path | Results | None, suite: Suite, *, exactly: bool = False, stop_early: bool = False
+    store: Store,
+    against: str | Path | Results | None,
+    suite: Suite,
+    own: Run | None = None,
+    *,
+    exactly: bool = False,
+    stop_early: bool = False,
 ) -> "Side | None":
-    """A baseline that cannot pass a gate is refused now, before the app is called."""
+    """A baseline that cannot pass a gate is refused now, before the app is called.
+
+    `own` is the run that is being resumed or scored again. Held to itself, it could only pass.
+    """
     if against is None and stop_early:
         raise InputError("Stopping early needs a run to compare with.", "Give --against.")
     if against is None:
         return None
     from evaltap.compare.baselines import find_side, require_sound
 
+    if own and against == "latest":
+        against = _complete_before(store, own.traces_from or own.id, suite.name)
     base = find_side(store, against if isinstance(against, Path) else run_id(against), suite.name)
+    if own and base.run.id == own.id:
+        raise InputError(f"Run {own.id} cannot be its own baseline.", "Give an earlier run, or start a new one.")
     if exactly and base.run.suite != suite.name:
         fix = "Name a run of each suite with `evaltap baseline RUN RUN --name NAME`."
         raise InputError(f"The baseline has no run of `{suite.name}`.", fix)
     require_sound(base.run)
     return base
+
+
+def _complete_before(store: Store, traces: str, suite: str) -> str:
+    """The suite's last complete run that was made from other traces."""
+    for run in store.runs():
+        if (run.suite, run.status) == (suite, "complete") and traces not in (run.id, run.traces_from):
+            return run.id
+    raise InputError(f"`{suite}` has no other complete run than {traces}.", "Give another baseline.")
 
 
 def get_run(run: str = "latest") -> Results:

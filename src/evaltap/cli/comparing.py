@@ -174,9 +174,10 @@ def expand(
     """
     from evaltap.core.words import counted
     from evaltap.expand import case_lines, write_cases
+    from evaltap.report.blocks import inert_json
 
     cases = evaltap.expand_cases(seeds, per_seed=per_seed, seed=seed, kinds=kind, model=model, rewrites=rewrites)
-    write_cases(cases, out) if out else write_text(case_lines(cases).decode(), None)
+    write_cases(cases, out) if out else write_text(inert_json(case_lines(cases).decode()), None)
     written = sum("model-written" in case.tags for case in cases)
     groups = counted(len({case.group for case in cases}), "group")
     complain(

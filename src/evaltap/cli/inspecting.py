@@ -72,7 +72,7 @@ def report(
     limit
         How many of the cases that did not pass to list.
     """
-    from evaltap.api.results import report_format
+    from evaltap.api.reporting import report_format
 
     chosen = "json" if json else format or report_format(out)
     write_text(evaltap.get_run(run).report(chosen, cases=max(limit, 0)), out)

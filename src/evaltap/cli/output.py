@@ -45,9 +45,10 @@ def results_out() -> TextIO:
 
 
 def print_json(document: object) -> None:
+    from evaltap.report.blocks import inert_json
     from evaltap.text.templates import as_json
 
-    print(as_json(document, 2), file=results_out(), flush=True)
+    print(inert_json(as_json(document, 2)), file=results_out(), flush=True)
 
 
 def print_blocks(blocks: "Iterable[Block]") -> None:

@@ -1,6 +1,6 @@
 """Commands that make a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,21 +60,27 @@ def run(
         Go on with the suite's last run.
     """
 
-    def make() -> "list[Results]":
-        return evaltap.run_suites(
-            suites or [Path("suite.yaml")],
-            variant=variant,
-            against=against,
-            stop_early=stop_early,
-            resume=resume,
-            replay=replay,
-            offline=offline,
-            recording=recording,
-            repeats=repeats,
-            concurrency=concurrency,
-        )
+    from evaltap.api.running import RunSettings, load_suites, run_in_turn
 
-    return _conclude(make, json, junit, markdown)
+    settings = RunSettings(
+        variant=variant,
+        against=against,
+        stop_early=stop_early,
+        resume=resume,
+        replay=replay,
+        offline=offline,
+        recording=recording,
+        repeats=repeats,
+        concurrency=concurrency,
+    )
+    loaded = load_suites(suites or [Path("suite.yaml")])
+    runs = _even_if_stopped(lambda: run_in_turn(loaded, settings))
+    finished = _conclude(runs, json, junit, markdown)
+    if unreached := [suite.name for suite in loaded[len(runs) :]]:
+        complain(f"Not started: {', '.join(unreached)}.")
+    if any(each.run.status != "complete" for each in runs):
+        complain(f"All that finished is stored. Add --resume{', without --stop-early,' * stop_early} to go on.")
+    return finished
 
 
 def score(
@@ -97,44 +103,45 @@ def score(
     keep_evidence
         Reuse the run's evidence instead of collecting it again.
     """
-    return _conclude(
-        lambda: [evaltap.score_run(run, suite=suite, keep_evidence=keep_evidence, against=against)],
-        json,
-        junit,
-        markdown,
-    )
+    runs = _even_if_stopped(lambda: [evaltap.score_run(run, suite=suite, keep_evidence=keep_evidence, against=against)])
+    return _conclude(runs, json, junit, markdown)
 
 
-def _conclude(make: "Callable[[], list[Results]]", json: bool, junit: Path | None, markdown: Path | None) -> Finished:
-    from evaltap.api import results as reporting
+def _conclude(runs: "list[Results]", json: bool, junit: Path | None, markdown: Path | None) -> Finished:
+    from evaltap.api import reporting, results
     from evaltap.core.trace import TIMED_OUT
 
-    runs = _even_if_stopped(make)
     gate = reporting.joint_gate(runs)
     blocks = list(reporting.joint_blocks(runs, cases=10 if markdown else 0)) if markdown or not json else []
     print_document(reporting.joint_document(runs) if json else None, blocks, markdown)
     if junit:
-        write_text(reporting.junit(runs), junit)
-    is_partial = any(each.run.status != "complete" for each in runs)
-    if is_partial and not runs[-1].run.traces_from:
-        complain("All that finished is stored. Add --resume to go on.")
-    elif gate.verdict == "invalid" and json:
+        write_text(results.junit(runs), junit)
+    if gate.verdict == "invalid" and json:
         complain(" ".join(gate.reasons))
-    return Finished(gate.exit_code, is_partial or any(TIMED_OUT in each.summary.flags for each in runs))
+    return Finished(
+        gate.exit_code, any(each.run.status != "complete" or TIMED_OUT in each.summary.flags for each in runs)
+    )
 
 
-def _even_if_stopped(make: "Callable[[], list[Results]]") -> "list[Results]":
+def _even_if_stopped(make: "Callable[[], Iterable[Results]]") -> "list[Results]":
+    """The runs that ended, and then the one that was stopped."""
     from evaltap.core.errors import Interrupted, Unavailable
 
+    runs = []
     try:
-        return make()
+        for results in make():
+            runs.append(results)
     except (Interrupted, Unavailable) as stop:
         if stop.run is None:
             raise
-        results = evaltap.get_run(stop.run)
+        stopped = evaltap.get_run(stop.run)
+        # Stopped after its verdict, it would stand for the suites that never started.
+        if stopped.run.status == "complete":
+            raise
         if isinstance(stop, Unavailable):
             # With nothing answered, the suite's model or key is wrong, and there is no run to speak of.
-            if not results.summary.passed and not results.summary.failed:
+            if not runs and not stopped.summary.passed and not stopped.summary.failed:
                 raise
             complain(str(stop))
-        return [results]
+        runs.append(stopped)
+    return runs

@@ -1,5 +1,6 @@
 """Baselines: runs under a name in the store, or in a file that is fit to commit."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, structs
 
+from evaltap.compare.prompt_diff import sample_prompts
 from evaltap.compare.side import Side, side_of
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import json_text
@@ -30,9 +32,10 @@ class _File(Struct):
 def find_side(store: Store, reference: str | Path, suite: str | None = None) -> Side:
     """A run or a baseline file. Where the reference covers several suites, `suite` picks one."""
     reference = str(reference)
-    if not (Path(reference).suffix and Path(reference).is_file()):
-        if Path(reference).suffix.lower() == ".json":
-            raise InputError("There is no such baseline file.", _EXPORT, place=reference)
+    is_file = os.path.isfile(reference)  # noqa: PTH113 - Path's raises on a name that is too long
+    if not is_file and Path(reference).suffix.lower() == ".json":
+        raise InputError("There is no such baseline file.", _EXPORT, place=reference)
+    if not is_file or reference == "latest" or any(reference in named for named in store.baselines()):
         return side_of(store, store.find(reference, suite))
     sides = _read(Path(reference))
     found = [side for side in sides if side.run.suite == suite] or sides
@@ -53,12 +56,21 @@ def require_sound(run: Run) -> None:
         raise InputError(f"A check broke in run {run.id}, so it cannot be a baseline.", fix)
 
 
-def baseline_text(sides: Sequence[Side]) -> str:
+def baseline_text(store: Store, kept: Sequence[Run]) -> str:
     """JSON with a line for each case, so that a diff shows which cases changed."""
     runs = []
-    for side in sides:
-        # Nothing of this machine, and no output: the summary quotes failures.
-        run = structs.replace(side.run, number=0, suite_file=None, summary=None, decision=None, comparison=None)
+    for side in (side_of(store, run) for run in kept):
+        # Nothing of this machine, and no output: summaries quote failures.
+        run = structs.replace(
+            side.run,
+            number=0,
+            suite_file=None,
+            summary=None,
+            summary_scores=[],
+            decision=None,
+            comparison=None,
+            prompts={},
+        )
         cases = (
             structs.replace(
                 case,
@@ -67,7 +79,7 @@ def baseline_text(sides: Sequence[Side]) -> str:
             for case in side.cases
         )
         runs.append(
-            f'{{"run": {json_text(run)},\n"prompts": {json_text(side.prompts)},\n'
+            f'{{"run": {json_text(run)},\n"prompts": {json_text(sample_prompts(store, side))},\n'
             f'"grades": {_lines(side.grades)},\n"cases": {_lines(cases)}}}'
         )
     joined = ",\n".join(runs)
@@ -93,9 +105,16 @@ def _read(path: Path) -> list[Side]:
 
 
 def _is_whole(side: Side) -> bool:
-    return len({case.id for case in side.cases}) == len(side.cases) == side.run.cases and all(
-        0 <= sample.grades < len(side.grades)
-        and (sample.values is None or len(sample.values) == len(side.grades[sample.grades].scores))
-        for case in side.cases
-        for sample in case.samples
+    has_every_case = len({case.id for case in side.cases}) == len(side.cases) == side.run.cases
+    has_every_sample = all(len(case.samples) == side.run.repeats for case in side.cases)
+    return (
+        has_every_case
+        and has_every_sample
+        and side.prompts is not None
+        and all(
+            0 <= sample.grades < len(side.grades)
+            and (sample.values is None or len(sample.values) == len(side.grades[sample.grades].scores))
+            for case in side.cases
+            for sample in case.samples
+        )
     )

@@ -1,14 +1,10 @@
 """What was tested differently in two runs."""
 
-from collections.abc import Iterator, Mapping
-from difflib import unified_diff
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any
 
 from evaltap.core.jsondata import json_text
 from evaltap.core.run import ModelIdentity, Run
-
-_MAX_DIFF_LINES = 200
 
 
 def changes_between(base: Run, new: Run) -> Iterator[str]:
@@ -26,14 +22,6 @@ def changes_between(base: Run, new: Run) -> Iterator[str]:
     yield from _changed("repeats", base.repeats, new.repeats)
     if base.git_commit and new.git_commit:
         yield from _changed("commit", _short(base.git_commit), _short(new.git_commit))
-
-
-def prompt_diff(base: Mapping[str, str], new: Mapping[str, str]) -> str:
-    """Of what the app sent for one and the same case, so that only the prompt's own changes show."""
-    for case in (case for case in new if case in base and base[case] != new[case]):
-        lines = unified_diff(base[case].splitlines(), new[case].splitlines(), lineterm="", n=2)
-        return "\n".join(islice(lines, 2, _MAX_DIFF_LINES))
-    return ""
 
 
 def _changed_models(base: list[ModelIdentity], new: list[ModelIdentity]) -> Iterator[str]:

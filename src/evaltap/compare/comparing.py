@@ -1,22 +1,22 @@
 """Did the change help? The paired statistics of two runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from math import ceil, fsum
+from collections.abc import Iterator
+from math import ceil
 from operator import add
 
 from msgspec import structs
 
-from evaltap.compare.changes import changes_between, prompt_diff
-from evaltap.compare.pairing import PairedCase, pair_runs
-from evaltap.compare.side import Sample, Side
-from evaltap.core.comparison import Comparison, MeanDifference, RateDifference
+from evaltap.compare.changes import changes_between
+from evaltap.compare.measures import compare_measures
+from evaltap.compare.pairing import PairedCase, checks_in, following_renames, pair_runs
+from evaltap.compare.prompt_diff import prompt_diff
+from evaltap.compare.side import Side
+from evaltap.core.comparison import Comparison, RateDifference
 from evaltap.core.memory import without_collection
 from evaltap.stats.holm import SLICE_ALPHA, holm
-from evaltap.stats.numeric import compare_means
 from evaltap.stats.paired import DEFAULT_TOLERANCE, OVERALL_ALPHA, Pair, RateChange, compare_rates
-
-_USAGE = ("seconds", "tokens", "cost")
+from evaltap.store import Store
 
 
 class _Clusters:
@@ -52,11 +52,14 @@ class _Clusters:
         return rates, change, pairs.total()
 
 
-def compare_sides(base: Side, new: Side, tolerance: float = DEFAULT_TOLERANCE) -> tuple[Comparison, list[PairedCase]]:
+def compare_sides(
+    store: Store, base: Side, new: Side, tolerance: float = DEFAULT_TOLERANCE
+) -> tuple[Comparison, list[PairedCase]]:
+    base = following_renames(base, checks_in(new.grades))
     with without_collection():
         paired, unshared = pair_runs(base, new)
         overall, slices = _gather(paired)
-        measures = _measures(base, new, paired)
+        measures = compare_measures(base, new, paired)
     rates, change, clusters = overall.compare(tolerance)
     by_slice, dropped = _compare_slices(slices, tolerance)
     moved = _moved(paired)
@@ -78,9 +81,12 @@ def compare_sides(base: Side, new: Side, tolerance: float = DEFAULT_TOLERANCE) -
         measures=measures,
         unshared=unshared,
         changes=list(changes_between(base.run, new.run)),
-        prompt_diff=prompt_diff(base.prompts, new.prompts),
+        prompt_diff=prompt_diff(store, base, new, paired),
         doubts=list(_doubts(base, new, paired)),
     )
+    if comparison.doubts and comparison.verdict in ("same", "better"):
+        # The cases that are left out may be the very ones that broke.
+        comparison.verdict = "inconclusive"
     return comparison, paired
 
 
@@ -128,79 +134,6 @@ def _moved(paired: list[PairedCase]) -> defaultdict[str, list[str]]:
         elif gain > 0:
             moved["fixed" if after == trials_after and not before else "more"].append(now.id)
     return moved
-
-
-def _measures(base: Side, new: Side, paired: list[PairedCase]) -> dict[str, MeanDifference]:
-    # By measure: each case's cluster, and its mean before and now.
-    rows: defaultdict[str, list[tuple[str | None, float, float]]] = defaultdict(list)
-    numeric = _numeric_scores(base) | _numeric_scores(new)
-    for before, now, judged in paired:
-        group = now.group or before.group
-        for name in _USAGE:
-            if getattr(now.samples[0], name) is not None or len(now.samples) > 1:
-                old, fresh = _mean(before.samples, name), _mean(now.samples, name)
-                if old is not None and fresh is not None:
-                    rows[name].append((group, old, fresh))
-        for check, name in numeric:
-            if check in judged.shared:
-                olds, freshes = _values(base, before.samples, check, name), _values(new, now.samples, check, name)
-                if olds and freshes:
-                    label = f"{name} (score)" if name in _USAGE else name
-                    rows[label].append((group, fsum(olds) / len(olds), fsum(freshes) / len(freshes)))
-    measures = {name: _mean_difference(each) for name, each in rows.items()}
-    for measure, p_value in zip(measures.values(), holm([each.p_value for each in measures.values()]), strict=True):
-        measure.p_value = p_value
-    return measures
-
-
-def _numeric_scores(side: Side) -> dict[tuple[str, str], None]:
-    """The scores that say more than passed or failed."""
-    found: dict[tuple[str, str], None] = {}
-    for case in side.cases:
-        for sample in case.samples:
-            for (check, name, status), value in zip(
-                side.grades[sample.grades].scores, sample.values or (), strict=False
-            ):
-                if value is not None and (status == "measured" or value not in (0, 1)):
-                    found[check, name] = None
-    return found
-
-
-def _mean(samples: list[Sample], name: str) -> float | None:
-    if len(samples) == 1:
-        value: float | None = getattr(samples[0], name)
-        return value
-    values = [each for sample in samples if (each := getattr(sample, name)) is not None]
-    return fsum(values) / len(values) if values else None
-
-
-def _values(side: Side, samples: list[Sample], check: str, name: str) -> list[float]:
-    values = []
-    for sample in samples:
-        for index, (each_check, each_name, status) in enumerate(side.grades[sample.grades].scores):
-            value = sample.values[index] if sample.values else {"passed": 1.0, "failed": 0.0}.get(status)
-            if (each_check, each_name) == (check, name) and value is not None:
-                values.append(value)
-    return values
-
-
-def _mean_difference(rows: Iterable[tuple[str | None, float, float]]) -> MeanDifference:
-    befores, afters, weights = [], [], []
-    groups = defaultdict(list)
-    for group, before, after in rows:
-        if group is None:
-            befores.append(before)
-            afters.append(after)
-            weights.append(1)
-        else:
-            groups[group].append((before, after))
-    for members in groups.values():
-        befores.append(fsum(before for before, _ in members) / len(members))
-        afters.append(fsum(after for _, after in members) / len(members))
-        weights.append(len(members))
-    change = compare_means(befores, afters, weights if groups else None)
-    before = fsum(map(float.__mul__, map(float, befores), map(float, weights))) / sum(weights)
-    return MeanDifference(before, before + change.difference, change.difference, change.interval, change.p_value)
 
 
 def _doubts(base: Side, new: Side, paired: list[PairedCase]) -> Iterator[str]:

@@ -19,7 +19,8 @@ async def decide_against(
 ) -> Decision:
     """Also puts the comparison on the run. `forecast_worse` is what a run that was stopped early would have shown."""
     run, gate = session.run, session.run.gate or Gate()
-    comparison, paired = compare_sides(base, side_of(session.store, run), gate.tolerance)
+    new = side_of(session.store, run)
+    comparison, paired = compare_sides(session.store, base, new, gate.tolerance)
     run.comparison = comparison
     alone = decide_alone(run, summary, has_baseline=True)
     if forecast_worse and not summary.check_errors:
@@ -31,8 +32,9 @@ async def decide_against(
         return Decision("failed", reasons)
     if obstacles := [*comparison.doubts, *_missing(comparison)]:
         return Decision("no verdict", obstacles)
-    if len(comparison.broke) > gate.allow_broken:
-        comparison.rechecked = await _recheck(session, summary, paired, gate.allow_broken)
+    confirmed, unexplained = comparison.broke, comparison.unshared.stopped_passing
+    if len({*confirmed, *unexplained}) > gate.allow_broken and confirmed:
+        comparison.rechecked = await _recheck(session, summary, new, paired, gate.allow_broken)
         if comparison.rechecked is None:
             return Decision("no verdict", ["A check broke on a fresh sample of a case that had stopped passing."])
         if len(confirmed := comparison.rechecked.confirmed) > gate.allow_broken:
@@ -40,6 +42,8 @@ async def decide_against(
             return Decision(
                 "failed", [f"{counted(len(confirmed), 'case')} confirmed broken{allowed}: {some_of(confirmed)}."]
             )
+    if len({*confirmed, *unexplained}) > gate.allow_broken:
+        return Decision("no verdict", [_unexplained(unexplained, base)])
     if comparison.verdict == "inconclusive":
         return Decision(
             "passed", [f"A drop of up to {comparison.drop_not_ruled_out * 100:.1f} points is not ruled out."]
@@ -62,12 +66,22 @@ def _missing(comparison: Comparison) -> Iterator[str]:
         )
 
 
-async def _recheck(session: Session, summary: Summary, paired: list[PairedCase], allowed: int) -> Rechecked | None:
+def _unexplained(cases: list[str], base: Side) -> str:
+    rescore = f", or give it the present checks with `evaltap score {base.run.id}`" * (base.prompts is None)
+    return (
+        f"{counted(len(cases), 'case')} stopped passing after an edit to the case or its checks, "
+        f"which may hide a break: {some_of(cases)}. If that is meant, make a new baseline{rescore}."
+    )
+
+
+async def _recheck(
+    session: Session, summary: Summary, new: Side, paired: list[PairedCase], allowed: int
+) -> Rechecked | None:
     """None if a check broke."""
     confirmation = Confirmation({case.new.id: case.judged.overall for case in paired if case.judged.overall}, allowed)
     if session.app is None or not session.app.target.is_live or session.run.replay == "offline":
         return Rechecked(confirmed=list(confirmation.unsettled), cleared=[], samples=0)
-    positions = {case.id: at for at, case in enumerate(session.cases) if case.id in confirmation.unsettled}
+    positions = {case.id: at for at, case in enumerate(new.cases) if case.id in confirmation.unsettled}
     shared = {case.new.id: case.judged.shared for case in paired if case.new.id in positions}
     samples = 0
     while batch := confirmation.pending():

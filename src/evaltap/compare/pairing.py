@@ -1,11 +1,15 @@
 """Which cases and checks two runs share, and how each shared case did in both."""
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import starmap
 from typing import NamedTuple
+
+from msgspec import structs
 
 from evaltap.compare.side import Grades, Side, SideCase
 from evaltap.core.check import check_name
 from evaltap.core.comparison import Unshared
+from evaltap.core.score import Status
 from evaltap.stats.paired import Pair
 
 
@@ -15,6 +19,8 @@ class Judged(NamedTuple):
     shared: frozenset[str]
     overall: Pair | None
     by_score: dict[str, Pair]
+    # It passed before and does not now, for a reason that the shared checks cannot show.
+    fails_edited_check: bool
 
 
 class PairedCase(NamedTuple):
@@ -53,21 +59,47 @@ def pair_runs(base: Side, new: Side) -> tuple[list[PairedCase], Unshared]:
     for before, now in matched:
         key = (tuple([sample.grades for sample in before.samples]), tuple([sample.grades for sample in now.samples]))
         if (judged := known.get(key)) is None:
-            old, fresh = [base.grades[index] for index in key[0]], [new.grades[index] for index in key[1]]
-            shared = frozenset(checks_in(old) & checks_in(fresh) - stale)
-            judged = known[key] = Judged(shared, _pair(old, fresh, shared), _by_score(old, fresh, shared))
+            old, fresh = base.grades_for(before), new.grades_for(now)
+            judged = known[key] = _judge(old, fresh, frozenset(checks_in(old) & checks_in(fresh) - stale))
             if old and fresh:
-                only_before |= checks_in(old) - shared
-                only_now |= checks_in(fresh) - shared
+                only_before |= checks_in(old) - judged.shared
+                only_now |= checks_in(fresh) - judged.shared
+        if judged.fails_edited_check:
+            unshared.stopped_passing.append(now.id)
         if judged.overall is None:
             unshared.unjudged_cases.append(now.id)
         else:
             paired.append(PairedCase(before, now, judged))
+    if edited := set(unshared.changed_cases):
+        olds = {case.id: base.grades_for(case) for case in base.cases if case.id in edited}
+        unshared.stopped_passing += [
+            case.id for case in new.cases if case.id in edited and _stopped_passing(olds[case.id], new.grades_for(case))
+        ]
     names_before, names_now = set(map(check_name, only_before)), set(map(check_name, only_now))
     unshared.changed_checks = sorted(names_before & names_now)
     unshared.removed_checks = sorted(names_before - names_now)
     unshared.added_checks = sorted(names_now - names_before)
     return paired, unshared
+
+
+def following_renames(base: Side, checks_now: set[str]) -> Side:
+    """The base with the present name of each check that was only renamed."""
+    before = checks_in(base.grades)
+    by_version = {check.rpartition("@")[2]: check for check in sorted(checks_now - before)}
+    renamed = {old: now for old in before - checks_now if (now := by_version.get(old.rpartition("@")[2]))}
+    if not renamed:
+        return base
+
+    def score(check: str, name: str, status: Status) -> tuple[str, str, Status]:
+        now, (stem, dot, part) = renamed.get(check, check), name.partition(".")
+        return now, check_name(now) + dot + part if stem == check_name(check) else name, status
+
+    grades = [
+        Grades(tuple(starmap(score, g.scores)), tuple(renamed.get(check, check) for check in g.not_run), g.crashed)
+        for g in base.grades
+    ]
+    readers = [renamed.get(check, check) for check in base.run.evidence_readers]
+    return structs.replace(base, grades=grades, run=structs.replace(base.run, evidence_readers=readers))
 
 
 def stale_checks(base: Side, evidence_now: str | None) -> set[str]:
@@ -96,6 +128,20 @@ def counts(outcomes: Iterable[bool | None]) -> tuple[int, int]:
     return sum(judged), len(judged)
 
 
+def _judge(old: list[Grades], fresh: list[Grades], shared: frozenset[str]) -> Judged:
+    overall = _pair(old, fresh, shared)
+    fails_another = any(status == "failed" and check not in shared for g in fresh for check, _, status in g.scores)
+    # A check that was only added says nothing about what the app did before.
+    was_edited = bool(checks_in(old) - shared) and (fails_another or overall is None)
+    return Judged(shared, overall, _by_score(old, fresh, shared), was_edited and _stopped_passing(old, fresh))
+
+
+def _stopped_passing(old: list[Grades], fresh: list[Grades]) -> bool:
+    """Each run by its own checks."""
+    before, now = ({passes(grades, grades.checks()) for grades in side} for side in (old, fresh))
+    return before == {True} and bool(now) and True not in now
+
+
 def _pair(old: list[Grades], fresh: list[Grades], shared: frozenset[str]) -> Pair | None:
     # Checks that only measure cannot tell a good run from a bad one.
     verdicts = (status for g in (*old, *fresh) for check, _, status in g.scores if check in shared)
@@ -109,27 +155,29 @@ def _joined(before: tuple[int, int], now: tuple[int, int]) -> Pair | None:
 
 
 def _by_score(old: list[Grades], fresh: list[Grades], shared: frozenset[str]) -> dict[str, Pair]:
+    (before, crashes_before), (now, crashes_now) = _outcomes(old), _outcomes(fresh)
     pairs = {}
-    in_order = dict.fromkeys(check for g in (*fresh, *old) for check in (*(s[0] for s in g.scores), *g.not_run))
-    for check in filter(shared.__contains__, in_order):
-        names_before, names_now = (_score_names(side, check) for side in (old, fresh))
-        # A lone score is the same score even if it was numbered differently, as `contains_2`.
-        lone = len(names_before) <= 1 and len(names_now) <= 1
-        for name in names_now or names_before or [check_name(check)]:
-            before, now = (counts(_status(g, check, None if lone else name) for g in side) for side in (old, fresh))
-            if pair := _joined(before, now):
+    for check in filter(shared.__contains__, now):
+        olds = before[check]
+        for name in now[check] or olds or [check_name(check)]:
+            # A lone score is the same score even if it was numbered differently, as `contains_2`.
+            was = next(iter(olds.values())) if len(olds) == 1 and len(now[check]) <= 1 else olds.get(name, [])
+            fresh_outcomes = now[check].get(name, [])
+            if pair := _joined(
+                (sum(was), len(was) + crashes_before), (sum(fresh_outcomes), len(fresh_outcomes) + crashes_now)
+            ):
                 pairs[name] = pair
     return pairs
 
 
-def _score_names(samples: list[Grades], check: str) -> list[str]:
-    return list({name: None for g in samples for each, name, status in g.scores if each == check and status != "error"})
-
-
-def _status(grades: Grades, check: str, name: str | None) -> bool | None:
-    if grades.crashed:
-        return False
-    for each, score, status in grades.scores:
-        if each == check and name in (None, score):
-            return {"passed": True, "failed": False}.get(status)
-    return None
+def _outcomes(samples: list[Grades]) -> tuple[dict[str, dict[str, list[bool]]], int]:
+    """The passes and failures of each check's scores by name, and the crashes, which count against every score."""
+    found: dict[str, dict[str, list[bool]]] = {}
+    for grades in samples:
+        for check in grades.not_run:
+            found.setdefault(check, {})
+        for check, name, status in grades.scores:
+            scores = found.setdefault(check, {})
+            if status != "error":
+                scores.setdefault(name, []).extend([status == "passed"] * (status in ("passed", "failed")))
+    return found, sum(grades.crashed for grades in samples)

@@ -6,15 +6,17 @@ from typing import Literal
 
 from msgspec import Struct
 
+from evaltap.core.jsondata import to_json
 from evaltap.core.run import Run
 from evaltap.core.trace import ModelCall
 from evaltap.store import Store
+from evaltap.store.executions import Executions
 from evaltap.wire import FORMATS, tools_of
 
 # Enough to tell a slot from a coincidence.
-_CASES_READ = 60
-_CASES_SAMPLED = 3
-_LONGEST_SAMPLE = 20_000
+CASES_READ = 60
+# Of very long prompts, fewer cases are read.
+_BYTES_READ, _FEWEST_CASES_READ = 2_000_000, 3
 _SHORTEST_TEMPLATE = 20
 
 
@@ -33,7 +35,7 @@ def prompts_of(store: Store, run: Run) -> list[Prompt]:
 
     seen: dict[Literal["system", "user"], dict[tuple[str, str], str]] = {"system": {}, "user": {}}
     tools: dict[tuple[str, str], int] = {}
-    for case, calls in _calls_by_case(store, run, _CASES_READ):
+    for case, calls in _calls_by_case(store, run):
         for call in calls:
             messages = FORMATS[call.format].messages(call.request)
             for role, texts in seen.items():
@@ -55,21 +57,17 @@ def prompts_of(store: Store, run: Run) -> list[Prompt]:
     return prompts + [Prompt("tool", name, [text], cases) for (name, text), cases in tools.items()]
 
 
-def sample_prompts(store: Store, run: Run) -> dict[str, str]:
-    """For a few cases: the first request in full, and any other system prompts and the tools."""
-    samples = {}
-    for case, calls in islice(_calls_by_case(store, run, _CASES_READ), _CASES_SAMPLED):
-        requests = [FORMATS[call.format].messages(call.request) for call in calls]
-        messages = [*requests[0], *(each for later in requests[1:] for each in later if each.role == "system")]
-        pieces = [f"[{message.role}]\n{message.text}" for message in messages]
-        pieces += [f"[tool {tool.name}]\n{tool.description}" for tool in tools_of(calls)]
-        samples[case] = "\n".join(dict.fromkeys(pieces))[:_LONGEST_SAMPLE]
-    return samples
+def app_calls(stored: Executions, position: int) -> list[ModelCall]:
+    """Those of a case's first repeat that have a prompt."""
+    trace = stored.trace(position, 0)
+    return [call for call in trace.app_calls if not FORMATS[call.format].is_embedding] if trace else []
 
 
-def _calls_by_case(store: Store, run: Run, most: int) -> Iterator[tuple[str, list[ModelCall]]]:
-    stored = store.executions(run)
-    for position, case in enumerate(islice(stored.cases(), most)):
-        trace = stored.trace(position, 0)
-        if trace and (calls := [call for call in trace.app_calls if not FORMATS[call.format].is_embedding]):
+def _calls_by_case(store: Store, run: Run) -> Iterator[tuple[str, list[ModelCall]]]:
+    stored, size = store.executions(run), 0
+    for position, case in enumerate(islice(stored.cases(), CASES_READ)):
+        if calls := app_calls(stored, position):
             yield case.id, calls
+            size += len(to_json(calls[0].request))
+            if size > _BYTES_READ and position + 1 >= _FEWEST_CASES_READ:
+                return

@@ -2,10 +2,9 @@
 
 from msgspec import Struct
 
-from evaltap.compare.prompts import sample_prompts
 from evaltap.core.memory import without_collection
 from evaltap.core.run import Run
-from evaltap.core.score import Result
+from evaltap.core.score import Result, Status
 from evaltap.store import Store
 
 
@@ -13,7 +12,7 @@ class Grades(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True)
     """How the checks judged one execution. Most executions share one of a few."""
 
     # Each score's check identity, name and status.
-    scores: tuple[tuple[str, str, str], ...] = ()
+    scores: tuple[tuple[str, str, Status], ...] = ()
     not_run: tuple[str, ...] = ()
     crashed: bool = False
 
@@ -41,13 +40,16 @@ class SideCase(Struct, omit_defaults=True, gc=False):
 
 class Side(Struct):
     run: Run
-    # What the app sent for a few cases, by id.
-    prompts: dict[str, str]
     grades: list[Grades]
     cases: list[SideCase]
+    # From a baseline file: what the app sent for a few cases, by id. None for a run in the store.
+    prompts: dict[str, str] | None = None
+
+    def grades_for(self, case: SideCase) -> list[Grades]:
+        return [self.grades[sample.grades] for sample in case.samples]
 
 
-_IMPLIED = {"passed": 1, "failed": 0}
+IMPLIED_VALUES = {"passed": 1, "failed": 0}
 
 
 def grades_of(result: Result) -> Grades:
@@ -69,8 +71,8 @@ def side_of(store: Store, run: Run) -> Side:
                 numbers.setdefault(grades_of(result), len(numbers)), result.seconds, result.tokens, result.cost
             )
             for score in result.scores:
-                if score.value != _IMPLIED.get(score.status) and type(score.value) is float:
+                if score.value != IMPLIED_VALUES.get(score.status) and type(score.value) is float:
                     sample.values = [None if isinstance(each.value, str) else each.value for each in result.scores]
                     break
             cases[position].samples.append(sample)
-    return Side(run, sample_prompts(store, run), list(numbers), cases)
+    return Side(run, list(numbers), cases)

@@ -50,6 +50,11 @@ def visible(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def inert_json(text: str) -> str:
+    """JSON leaves some control characters unescaped, and a terminal acts on them. The data is the same."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
 def preview(value: Any, length: int = 80) -> str:
     text = " ".join(as_text(value)[: length * 4].split())
     return text if len(text) <= length else f"{text[: length - 1]}…"

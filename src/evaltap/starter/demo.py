@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from evaltap.api.results import Results, joint_gate
+from evaltap.api.reporting import joint_gate
+from evaltap.api.results import Results
 from evaltap.api.running import load_suites, run_loaded
 from evaltap.core.errors import StoreError
 from evaltap.report.blocks import Block, Cell, Heading, Line, Table, Verbatim, p_text, points, preview
