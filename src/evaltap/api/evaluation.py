@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from evaltap.api.results import Results
-from evaltap.api.running import adjusted, baseline_for, finish, replay_mode, run_id
+from evaltap.api.running import adjusted, baseline_for, finish, last_run, replay_mode, run_id
 from evaltap.checks.builtin import Builtin
 from evaltap.checks.python import python_check
 from evaltap.checks.verdicts import read_verdicts
@@ -33,6 +33,7 @@ from evaltap.targets.python import PythonTarget
 from evaltap.targets.target import Target
 from evaltap.usercode import describe, fingerprint, name_of
 from evaltap.usercode.arguments import EVIDENCE_ARGUMENTS, bind_by_name
+from evaltap.usercode.input_names import names_in_function
 
 Data = str | PathLike[str] | Iterable[Any]
 Evaluators = Sequence[Check | Callable[..., Any]]
@@ -98,13 +99,17 @@ async def _evaluate(host: Loop, target: Any, data: Data | None, evaluators: Eval
         if isinstance(given, str) or not isinstance(given, Iterable):
             raise InputError(f"`{name}` must be a list.", "Put square brackets around it.")
     is_stored = isinstance(target, str | Results)
-    cases = [] if data is None and is_stored else _read(data)
+    cases = [] if data is None and is_stored else _read(data, names_in_function(target))
     suite = _suite(target, cases, evaluators, options, prefer_async=isinstance(host, CallersLoop))
     summarisers = [(name_of(each), _bind_summariser(each)) for each in options.get("summary_evaluators") or ()]
     with Store() as store:
-        base = baseline_for(store, options.get("against"), suite, stop_early=options.get("stop_early", False))
-        if is_stored:
-            opening = open_rescoring(suite, store, host, store.find(run_id(target)))
+        source = store.find(run_id(target)) if is_stored else None
+        resumed = last_run(store, suite.name, next(iter(suite.variants), None)) if options.get("resume") else None
+        base = baseline_for(
+            store, options.get("against"), suite, source or resumed, stop_early=options.get("stop_early", False)
+        )
+        if source:
+            opening = open_rescoring(suite, store, host, source)
         else:
             run_options = RunOptions(
                 variant=next(iter(suite.variants), None),
@@ -132,14 +137,14 @@ def _show(results: Results) -> None:
         print_blocks(results.blocks(), sys.stdout if in_notebook else sys.stderr)
 
 
-def _read(data: Data | None) -> list[Case]:
+def _read(data: Data | None, wanted: set[str]) -> list[Case]:
     if data is None:
         raise InputError("`data` is missing.", "Give a list of dicts, or a file's path.")
     if isinstance(data, str) and not Path(data).suffix:
         fix = "Give a file's path or a list. For a LangSmith dataset, pass `Client().list_examples(dataset_name=...)`."
         raise InputError(f"`{data}` is not a file of cases.", fix)
     try:
-        return read_cases(Path(data) if isinstance(data, str | PathLike) else data)
+        return read_cases(Path(data) if isinstance(data, str | PathLike) else data, wanted=wanted)
     except InputError as error:
         raise error.under("data") from None
 

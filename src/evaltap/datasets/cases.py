@@ -1,6 +1,6 @@
 """Cases from a file or from Python, each with its own id."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from evaltap.core.limits import MAX_CASES
 from evaltap.datasets.columns import Columns
 from evaltap.datasets.json_rows import json_rows, yaml_rows
 from evaltap.datasets.repeats import Repeats
+from evaltap.datasets.respelling import Respelling
 from evaltap.datasets.row_reader import RowReader
 from evaltap.datasets.rows import MAX_PROBLEMS, RowProblems, Rows
 
@@ -25,15 +26,17 @@ def read_cases(
     ignore: Sequence[str] = (),
     recorded: Sequence[str] = (),
     sheet: str | None = None,
+    wanted: Collection[str] = (),
 ) -> list[Case]:
     """The cases of a file, or of dicts, `Case`s or LangSmith examples.
 
+    An input whose name differs from a `wanted` one only in case takes that spelling.
     A problem in a file has a `place`. One in an iterable has a `path` that starts with the row's index.
     """
     chosen = Columns(columns or {}, ignore, recorded)
     rows = rows_of(source, chosen, sheet)
     problems = RowProblems(rows)
-    found = _read_rows(rows, chosen, problems)
+    found = _read_rows(rows, chosen, Respelling({*wanted, *(columns or ())}), problems)
     return _folded(found, problems) if chosen.has_repeats else _identified(found, problems)
 
 
@@ -61,7 +64,9 @@ def rows_of(source: Path | Iterable[Any], columns: Columns, sheet: str | None) -
     raise InputError("Cases cannot be read from this kind of file.", fix, place=str(source))
 
 
-def _read_rows(rows: Rows, columns: Columns, problems: RowProblems) -> Iterator[tuple[int, Case]]:
+def _read_rows(
+    rows: Rows, columns: Columns, respelling: Respelling, problems: RowProblems
+) -> Iterator[tuple[int, Case]]:
     read, count = RowReader(rows, columns).read, 0
     # Held back, because a column that no row has is one problem and not one for each row.
     incomplete: list[tuple[int, str]] = []
@@ -69,11 +74,11 @@ def _read_rows(rows: Rows, columns: Columns, problems: RowProblems) -> Iterator[
         if count > MAX_CASES:
             raise InputError(f"There are more than {MAX_CASES:,} cases.", "Split them.", place=rows.name)
         try:
-            case = read(row)
+            if (case := read(row)) is None:
+                continue
+            respelling.apply(case)
         except InputError as error:
             problems.add(position, error)
-            continue
-        if case is None:
             continue
         if columns.recorded and not case.recorded:
             incomplete.append((position, "` or `".join(columns.recorded)))

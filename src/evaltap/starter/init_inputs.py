@@ -7,6 +7,7 @@ from typing import Any
 
 from evaltap.core.errors import InputError, did_you_mean
 from evaltap.core.jsondata import copy_containers
+from evaltap.usercode.input_names import keys_read
 from evaltap.usercode.loading import locate, split_reference
 
 _SAMPLES: dict[str, Any] = {"int": 1, "float": 1.0, "bool": True, "list": [], "sequence": [], "dict": {}, "mapping": {}}
@@ -26,7 +27,7 @@ def sample_inputs(reference: str, folder: Path) -> dict[str, Any]:
         raise InputError(f"`{function.name}` takes no input.", "Name a function that takes a case's inputs.")
     if len(parameters) == 1:
         [only] = parameters
-        if (keys := _keys_read(function, only.arg)) or only.arg == "inputs" or _sample(only) == {}:
+        if (keys := keys_read(function, only.arg)) or only.arg == "inputs" or _sample(only) == {}:
             return {key: _stand_in(key) for key in keys or ["input"]}
     return {each.arg: _sample(each) for each in parameters} or {"input": _stand_in("input")}
 
@@ -52,18 +53,6 @@ def _name_bound(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return node.id if isinstance(node.ctx, ast.Store) else None
     return getattr(node, "asname", None) or getattr(node, "name", None)
-
-
-def _keys_read(function: ast.AST, parameter: str) -> list[str]:
-    """The keys in `parameter["key"]` and `parameter.get("key")`."""
-    keys = []
-    for node in ast.walk(function):
-        match node:
-            case ast.Subscript(ast.Name(name), ast.Constant(str(key))) | ast.Call(
-                ast.Attribute(ast.Name(name), "get"), [ast.Constant(str(key)), *_]
-            ) if name == parameter:
-                keys.append(key)
-    return keys
 
 
 def _sample(parameter: ast.arg) -> Any:

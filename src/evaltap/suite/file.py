@@ -16,6 +16,7 @@ from evaltap.core.options import Problems, convert
 from evaltap.core.variant import Variant
 from evaltap.datasets import Document, load_yaml, read_cases
 from evaltap.models import ModelSpec
+from evaltap.suite.input_names import input_names
 from evaltap.suite.suite import DEFAULT_TIMEOUT, Concurrency, Evidence, Repeats, Suite
 from evaltap.targets.conversation import ConversationSpec
 from evaltap.targets.spec import TargetSpec, load_target
@@ -85,7 +86,8 @@ def _build(written: Any, path: Path, locate: Callable[[InputError], InputError])
     target = structs.replace(spec.target, model=spec.target.model or spec.model)
     has_target = not any(problem.path[:1] in ((), ("target",), ("model",)) for problem in problems.found)
     has_target = has_target and bool(problems.attempt(lambda: target.kind, "target"))
-    read = partial(_read_cases, spec.cases, folder, spec.target.recorded_columns)
+    wanted = input_names(target, spec.checks, spec.conversation, folder)
+    read = partial(_read_cases, spec.cases, folder, spec.target.recorded_columns, wanted)
     cases = problems.attempt(read, "cases") if "cases" in written else None
     reference = spec.evidence
     evidence = reference and problems.attempt(lambda: Evidence.of(load_object(reference, folder)), "evidence")
@@ -154,13 +156,14 @@ def _check_recorded(written: Mapping[str, Any], outputs: int, spec: SuiteFile, p
         problems.add("Recorded outputs cannot hold a new conversation.", "Remove `conversation`.", "conversation")
 
 
-def _read_cases(written: Any, folder: Path, recorded: list[str]) -> list[Case]:
+def _read_cases(written: Any, folder: Path, recorded: list[str], wanted: set[str]) -> list[Case]:
+    read = partial(read_cases, recorded=recorded, wanted=wanted)
     if isinstance(written, list):
-        return read_cases(written, recorded=recorded)
+        return read(written)
     if not isinstance(written, str | Mapping):
         raise InputError("This must be a file's name or a list of cases.", "Write `cases: cases.csv`, for one.")
     spec: CasesSpec = convert({"file": written} if isinstance(written, str) else written, CasesSpec)
-    read = partial(read_cases, columns=spec.columns, ignore=spec.ignore, recorded=recorded, sheet=spec.sheet)
+    read = partial(read, columns=spec.columns, ignore=spec.ignore, sheet=spec.sheet)
     if ".py:" not in spec.file:
         return read(folder / spec.file)
     source = load_object(spec.file, folder)

@@ -10,6 +10,7 @@ import msgspec
 from evaltap.core.case import Case, for_each_case
 from evaltap.core.errors import InputError
 from evaltap.core.run import TargetIdentity
+from evaltap.datasets.names import folded_name
 from evaltap.tap import Scope, Tap, hook
 from evaltap.tap.http import Http
 from evaltap.targets.target import Target
@@ -52,11 +53,18 @@ class PythonTarget(Target):
         # LangSmith's `def predict(input: dict)` wants all the inputs, even if one of them is named `input`.
         if len(single) == 1 and str(single[0].annotation).startswith(("<class 'dict'>", "dict")):
             columns = {name: None for case in cases for name, value in case.inputs.items() if isinstance(value, dict)}
-        if positional and positional[0].name not in columns and positional[0].annotation not in (str, "str"):
+        # One named `question` wants the column `Question`, and must not be given the whole dict instead.
+        is_input = bool(positional) and folded_name(positional[0].name) in map(folded_name, columns)
+        if positional and not is_input and positional[0].annotation not in (str, "str"):
             lone = not required and not self._takes_any and not named.keys() & columns
             if lone or required == [positional[0].name]:
                 return
         self._keywords = named
+        unused = {folded_name(name): name for name in columns if name not in named}
+        for name in named.keys() - columns:
+            if column := unused.get(folded_name(name)):
+                fix = f"Rename the column, or map it with `columns: {{{name}: {column}}}`."
+                raise InputError(f"`{self._name}` takes `{name}`, but the column is `{column}`.", fix)
 
         def require_inputs(case: Case) -> None:
             if missing := [name for name in required if name not in case.inputs]:
