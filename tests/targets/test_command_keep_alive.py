@@ -96,3 +96,17 @@ def test_a_conversation_stays_with_one_process():
     cases = [{"turns": [name, "2", "3"], "expected": "x"} for name in "abcdef"]
     traces = traces_of(target, cases, conversation={}, concurrency=3)
     assert [trace.output for trace in traces] == [[name, "2", "3"] for name in "abcdef"]
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+def test_a_late_call_about_the_last_case_does_not_land_on_the_next(server, monkeypatch, remembers):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    questions = ['서울의 "날씨"는?', "Weather in Lima?", "Hi"]
+    late = "said and ask('Summarise: ' + said[-1]); said.append(question)"
+    write_suite(
+        worker(f"{late}; ask(' '.join(said) if {remembers} else question)", start=ASK_MODEL + "said = []"), questions
+    )
+    results = evaltap.run_suite("suite.yaml")
+    assert [len(each.trace.calls) for each in results.executions()] == [1, 1, 1]
+    assert all(each.trace.calls[0].reply.text.endswith(each.case.id) for each in results.executions())
+    assert sum(results.run.stray_calls.values()) == 2

@@ -216,6 +216,18 @@ class TestModelCalls:
     def test_without_traceparent_only_a_lone_case_gets_calls(self, concurrency, seen):
         assert self.run(lambda question, _: self.ask(question), "abc", concurrency=concurrency) == seen
 
+    @pytest.mark.parametrize("is_traced", [False, True])
+    def test_a_call_that_quotes_only_the_last_case_is_not_this_ones_unless_it_says_so(self, is_traced):
+        first, second = "Weather in Lima?", "Weather in Oslo?"
+
+        def answer(question, headers):
+            if question == second:
+                self.ask(first, headers["traceparent"] if is_traced else None)
+            return self.ask(question, headers["traceparent"] if is_traced else None)
+
+        seen = ([[first], [first, second]], 0) if is_traced else ([[first], [second]], 1)
+        assert self.run(answer, [first, second]) == seen
+
     def test_a_timed_out_cases_later_calls_are_refused_and_land_on_no_other(self, server):
         server.script = lambda request: Answer(request.user, delay=30 if request.user == "a" else 0)
 

@@ -114,6 +114,8 @@ class Proxy:
         body = await _read_body(request)
         if body is None:
             return _refuse(scope, 413, f"A request is over the limit of {MAX_BODY_BYTES // MEBIBYTE} MiB.")
+        if scope and scope.disowns and scope.disowns(body):
+            scope = None
         exchange = self._tap.intercept(scope, url, request.headers, body) if request.method == "POST" else None
         if exchange and exchange.answer:
             return response_of(exchange.answer)

@@ -27,6 +27,8 @@ class Scope:
         self.saved_seconds = 0.0
         # For each reply that the app began to get, what ends its call if the app never reads on or closes it.
         self.unread: list[Callable[[], None]] = []
+        # Where only its time ties a call to this execution: whether the request's body shows it to be another's.
+        self.disowns: Callable[[bytes], bool] | None = None
 
     def end_reads(self) -> None:
         while self.unread:

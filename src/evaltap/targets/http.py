@@ -77,7 +77,7 @@ class HttpTarget(Target):
         await asyncio.sleep(0)  # The loop stood still during scoring: let it see which connections were closed.
         send = partial(self._send, *self._request.fill(case.inputs))
         try:
-            reply = await (self._calls.during(scope, send) if self._calls else send({}))
+            reply = await (self._calls.during(case, scope, send) if self._calls else send({}))
         except NoReply as error:
             if not error.connected:
                 raise Unavailable(f"{error} Start the service, or correct its `url`.") from None

@@ -5,10 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from secrets import token_hex
 from typing import Any, TypeVar
 
+from evaltap.core.case import Case
 from evaltap.tap import Scope, Tap
 from evaltap.tap.http import Http
 from evaltap.tap.proxy import Proxy
 from evaltap.tap.proxy_upstreams import Upstream
+from evaltap.targets.late_calls import LateCalls
 
 T = TypeVar("T")
 
@@ -26,10 +28,11 @@ class ServiceCalls:
         self._passes_trace_on = False
         self._cases_overlapped = False
         self._waited_for: set[asyncio.Future[Any]] = set()
+        self._late_calls = LateCalls()
 
     def attribute(self, headers: Mapping[str, str]) -> Scope | None:
         if traced := self._pending.get(headers.get("traceparent", "")[3:35]):
-            self._passes_trace_on = True
+            self._passes_trace_on, traced[0].disowns = True, None
             return traced[0]
         if self._passes_trace_on or self._cases_overlapped or len(self._pending) != 1:
             return None
@@ -38,9 +41,10 @@ class ServiceCalls:
         [(scope, _)] = self._pending.values()
         return scope
 
-    async def during(self, scope: Scope, send: Callable[[dict[str, str]], Awaitable[T]]) -> T:
+    async def during(self, case: Case, scope: Scope, send: Callable[[dict[str, str]], Awaitable[T]]) -> T:
         """`send` makes the case's request with these further headers."""
         await self._wind_down(scope)
+        self._late_calls.begin(case, scope)
         self._cases_overlapped |= any(other.state == "open" for other, _ in self._pending.values())
         trace_id = _MARK + token_hex(12)
         request = asyncio.ensure_future(send({"traceparent": f"00-{trace_id}-{token_hex(8)}-01"}))

@@ -18,6 +18,7 @@ from evaltap.core.jsondata import to_json, valid_text
 from evaltap.tap import Scope
 from evaltap.tap.proxy import Proxy
 from evaltap.targets.command_line import CommandLine
+from evaltap.targets.late_calls import LateCalls
 from evaltap.targets.process import Children, Process, wait_for
 from evaltap.targets.target import Produced
 from evaltap.text.templates import as_text
@@ -38,6 +39,7 @@ class Worker(Process):
         self._input: int | None = None
         self._answer: dict[str, Any] | None = None
         self._news = asyncio.Event()
+        self._late_calls = LateCalls()
 
     @property
     def is_idle(self) -> bool:
@@ -56,6 +58,7 @@ class Worker(Process):
         """None if it left after an earlier case, without having read this one."""
         self._id, self._answer, self.printed = token_hex(8), None, False
         self._news.clear()
+        self._late_calls.begin(case, scope)
         was_warm = self._is_warm
         with self._watching_input():
             self.stdin.write(to_json({"id": self._id, "inputs": case.inputs}) + b"\n")
