@@ -22,9 +22,13 @@ from evaltap.store.replies import Replies
 _decode_run = msgspec.json.Decoder(Run).decode
 
 
+def default_home() -> Path:
+    return Path(os.environ.get("EVALTAP_HOME") or ".evaltap").expanduser()
+
+
 class Store:
     def __init__(self, home: Path | None = None) -> None:
-        self.home = (home or Path(os.environ.get("EVALTAP_HOME") or ".evaltap")).expanduser().absolute()
+        self.home = (home or default_home()).expanduser().absolute()
         try:
             is_new = not self.home.exists() or not any(self.home.iterdir())
             (self.home / "locks").mkdir(parents=True, exist_ok=True)

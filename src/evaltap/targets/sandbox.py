@@ -12,6 +12,7 @@ from pathlib import Path
 
 from evaltap.core.errors import InputError, Unavailable
 from evaltap.core.jsondata import content_hash
+from evaltap.store import default_home
 from evaltap.tap import Scope
 from evaltap.tap.proxy import HOST, Proxy
 from evaltap.targets.command_line import CommandLine, digest
@@ -51,7 +52,7 @@ class Sandbox:
         self._program, self._line, self._seed = program, line, seed and seed.resolve()
         self._words = line.from_elsewhere()
         self._python = Path(sys.executable).resolve()
-        self._store = Path(os.environ.get("EVALTAP_HOME") or ".evaltap").expanduser().resolve()
+        self._store = default_home().resolve()
         self._scratches: dict[Scope, Scratch] = {}
         self._try_out()
 
