@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -131,3 +132,41 @@ def test_a_run_that_is_still_going_is_not_taken_over():
         running.kill()
         finish(running)
     assert get_run().run.stopped == "its process was killed"
+
+
+PROMPTED_APP = """
+import os, pathlib, requests, time
+def app(q):
+    if q == os.environ["STOP_AT"]:
+        raise KeyboardInterrupt
+    system = pathlib.Path("prompts/system.md").read_text(encoding="utf-8").format(now=time.time(), q=q)
+    time.sleep(0.02)  # A file's time is coarse.
+    pathlib.Path("last_prompt.txt").write_text(system, encoding="utf-8")
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": q}]
+    requests.post(os.environ["URL"] + "/v1/chat/completions", json={"model": "m", "messages": messages})
+    return q
+"""
+
+
+def test_a_changed_prompt_file_is_refused_and_a_prompt_that_varies_is_not(server, monkeypatch):
+    prompt = "당신은 친절한 상담원입니다. It is {now}.\nAnswer {q} briefly.\n"
+    write({"prompts/system.md": prompt, "README.md": "We tell it: Answer briefly. " + "More words. " * 9})
+    monkeypatch.setenv("URL", server.url)
+    monkeypatch.setenv("STOP_AT", "q2")
+    with pytest.raises(Interrupted):
+        run_suite(app_suite(PROMPTED_APP))
+    monkeypatch.setenv("STOP_AT", "")
+    write({"prompts/system.md": prompt + "Be rude."})
+    with pytest.raises(InputError, match=r"its prompt file prompts/system\.md changed"):
+        run_suite("suite.yaml", resume=True)
+    assert len(server.requests) == 2
+    write({"prompts/system.md": prompt, "README.md": "Other words."})
+    assert counts(run_suite("suite.yaml", resume=True)) == (3, 0, 0)
+
+
+@pytest.mark.parametrize(("fingerprint", "is_ollama"), [("fp_ollama", True), ("fp_44709d6fcb", False)])
+def test_ollama_is_known_by_its_replies_on_any_port(server, fingerprint, is_ollama):
+    choice = {"message": {"role": "assistant", "content": 'Is it "fp_ollama"?'}, "finish_reason": "stop"}
+    server.script = lambda _: Answer(raw=json.dumps({"system_fingerprint": fingerprint, "choices": [choice]}))
+    [model] = run_suite(prompt_suite(server)).run.models
+    assert (model.digest, server.lookups) == ((server.digest, ["/api/tags"]) if is_ollama else (None, []))

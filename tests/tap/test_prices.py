@@ -1,8 +1,13 @@
+import asyncio
+import time
+
 import pytest
+import requests
 from genai_prices import Usage, calc_price
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evaltap import evaluate
 from evaltap.core.trace import Reply
 from evaltap.tap.prices import Price, Pricer
 
@@ -26,3 +31,20 @@ def test_an_unknown_price_or_usage_is_not_free():
     assert Pricer("openai", LOCAL, "my-own-model").cost(used) is None
     assert Pricer("openai", LOCAL, "gpt-4o-mini").cost(Reply()) is None
     assert Pricer("ollama", LOCAL, "small", Price(1, 4)).cost(used) == pytest.approx(3)
+
+
+def test_no_case_in_flight_is_charged_for_loading_the_lists(server, monkeypatch):
+    def slowly(*_):
+        time.sleep(0.8)
+
+    async def app(n):
+        if n:
+            await asyncio.sleep(0.01)
+            return True
+        await asyncio.sleep(0)
+        body = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
+        return requests.post(f"{server.url}/v1/chat/completions", json=body).ok
+
+    monkeypatch.setattr("evaltap.tap.prices._look_up", slowly)
+    results = evaluate(app, [{"n": n} for n in (2, 1, 0)], [lambda answer: answer], max_concurrency=3, timeout=0.6)
+    assert [row["error"] for row in results.rows()] == [None] * 3

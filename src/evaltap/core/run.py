@@ -56,6 +56,8 @@ class Run(Struct, kw_only=True):
     models: list[ModelIdentity] = []
     # The prompts, by hash.
     prompts: dict[str, str] = {}
+    # The hashes of the files that the app's prompts came from, by their path from the suite's folder.
+    prompt_files: dict[str, str] = {}
     git_commit: str | None = None
     evaltap_version: str
     description: str | None = None

@@ -1,6 +1,6 @@
 """What exactly was tested: the commit, the models and the prompts."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from evaltap.core.jsondata import content_hash
 from evaltap.core.run import ModelIdentity, Run
 from evaltap.core.trace import PROMPT_CUT, ModelCall, Trace
 from evaltap.core.urls import split_url
+from evaltap.engine.prompt_files import PromptFiles
 from evaltap.wire import FORMATS
 
 _MAX_PROMPTS = 20
@@ -35,8 +36,16 @@ def git_commit(folder: Path) -> str | None:
 class Provenance:
     """Fills in a run's models and prompts from its traces."""
 
-    def __init__(self, run: Run, prompts: Iterable[str], recorded: Iterable[ModelIdentity] = ()) -> None:
-        self._run = run
+    def __init__(
+        self,
+        run: Run,
+        prompts: Iterable[str],
+        recorded: Iterable[ModelIdentity],
+        ollama_origins: Collection[str],
+        files: PromptFiles,
+    ) -> None:
+        self._run, self._ollama_origins, self._files = run, ollama_origins, files
+        self._calls_read = 0
         self._recorded_digests = {model.name: model.digest for model in recorded}
         self._models = {(model.origin, model.name): model for model in run.models}
         # Of a resumed run, until its app has shown that it still calls them.
@@ -82,7 +91,8 @@ class Provenance:
             model.digest = self._recorded_digests.get(call.model) if call.replayed else None
             self._run.models.append(model)
             changed = True
-        is_ollama = not call.replayed and (call.format.startswith("ollama") or key[0].endswith(":11434"))
+        # Only the port tells on its Responses and Anthropic routes, whose replies have no fingerprint.
+        is_ollama = not call.replayed and (key[0] in self._ollama_origins or key[0].endswith(":11434"))
         if is_ollama and key not in self._asked:
             self._asked.add(key)
             model.digest, changed = _ask_ollama(model, "tags").get("digest", model.digest), True
@@ -96,14 +106,16 @@ class Provenance:
 
     def _observe_prompt(self, call: ModelCall) -> bool:
         messages = FORMATS[call.format].messages(call.request)
-        if (
-            not messages
-            or messages[0].role != "system"
-            or (name := content_hash(messages[0].text)) in self._run.prompts
-        ):
-            return False
-        self._run.prompts[name] = messages[0].text
-        return True
+        run, known = self._run, len(self._run.prompts) + len(self._run.prompt_files)
+        system = messages[0].text if messages and messages[0].role == "system" else None
+        is_new = system is not None and content_hash(system) not in run.prompts
+        if system is not None and is_new:
+            run.prompts[content_hash(system)] = system
+        self._calls_read += 1
+        if is_new or self._calls_read <= _MAX_PROMPTS:
+            sent = "\n".join(message.text for message in messages if message.role in ("system", "user"))
+            run.prompt_files = self._files.sources_of(sent) | run.prompt_files
+        return len(run.prompts) + len(run.prompt_files) > known
 
 
 def require_same_weights(run: Run) -> None:

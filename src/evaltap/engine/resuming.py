@@ -1,9 +1,12 @@
 """Which run `--resume` goes on with, and whether it may."""
 
+from pathlib import Path
+
 from evaltap.core.case import Case
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import content_hash
 from evaltap.core.run import Run
+from evaltap.engine.prompt_files import has_changed
 from evaltap.engine.provenance import require_same_weights
 from evaltap.store import Store
 
@@ -21,11 +24,11 @@ def run_to_resume(store: Store, fresh: Run) -> Run | None:
 class Resumption:
     """Making one claims the run or refuses. The stored run is untouched until `begin`."""
 
-    def __init__(self, store: Store, run: Run, fresh: Run, cases: list[Case]) -> None:
+    def __init__(self, store: Store, run: Run, fresh: Run, cases: list[Case], folder: Path) -> None:
         self._store, self._run, self._fresh = store, run, fresh
         stored = list(store.executions(run).cases(unmask=True))
         present = {case.id: case for case in cases}
-        _require_same_test(run, fresh, stored, present)
+        _require_same_test(run, fresh, stored, present, folder)
         store.claim(run.id)
         # The suite's cases, in the run's order.
         self.cases = [present[case.id] for case in stored]
@@ -50,7 +53,7 @@ class Resumption:
         executions.put_cases(self.cases, hashes)
 
 
-def _require_same_test(run: Run, fresh: Run, stored: list[Case], present: dict[str, Case]) -> None:
+def _require_same_test(run: Run, fresh: Run, stored: list[Case], present: dict[str, Case], folder: Path) -> None:
     same_cases = len(stored) == len(present) and all(
         case.id in present and present[case.id].inputs == case.inputs for case in stored
     )
@@ -61,6 +64,7 @@ def _require_same_test(run: Run, fresh: Run, stored: list[Case], present: dict[s
         "cases": not same_cases,
         "repeats": run.repeats != fresh.repeats,
     }
+    changes |= {f"prompt file {name}": has_changed(folder / name, old) for name, old in run.prompt_files.items()}
     if changed := [what for what, differs in changes.items() if differs]:
         fix = "Start a new run. With --replay, it reuses every model call that is unchanged."
         raise InputError(f"Run {run.id} cannot be resumed: its {' and '.join(changed)} changed.", fix)

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import Context, copy_context
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from evaltap.core.clock import Clock
-from evaltap.engine.loops import Loop
+from evaltap.engine.loops import Loop, is_inside_loop
 from evaltap.engine.threads import Threads
 from evaltap.engine.watchdog import CLEAN_UP_SECONDS, TimeUp, Watchdog, current_clock
 from evaltap.tap import Scope, current_scope
@@ -97,6 +97,18 @@ class Runner:
         finally:
             self._watchdog.defer = None
         self.raise_if_interrupted()
+
+    @contextmanager
+    def standing_still(self) -> Iterator[None]:
+        """Around slow work of ours. If it blocks the loop, no task there is charged for it."""
+        with ExitStack() as pauses:
+            if is_inside_loop():
+                import asyncio
+
+                for work, task in self._tasks.copy().items():
+                    if not work.threaded and task.get_loop() is asyncio.get_running_loop():
+                        pauses.enter_context(work.clock.paused())
+            yield
 
     def raise_if_interrupted(self) -> None:
         if self._watchdog.interrupted:

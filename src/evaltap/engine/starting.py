@@ -18,6 +18,7 @@ from evaltap.core.version import __version__
 from evaltap.engine.judging import open_judges
 from evaltap.engine.loops import Loop
 from evaltap.engine.pipeline import App
+from evaltap.engine.prompt_files import PromptFiles
 from evaltap.engine.provenance import Provenance, git_commit
 from evaltap.engine.resuming import Resumption, run_to_resume
 from evaltap.engine.runner import Runner
@@ -28,6 +29,7 @@ from evaltap.tap import OUTSIDE, Tap, current_scope
 from evaltap.tap.http import Http
 from evaltap.tap.replay import Replay
 from evaltap.targets.target import Target
+from evaltap.usercode.exits import no_silent_exit
 
 
 class RunOptions(Struct, frozen=True, kw_only=True):
@@ -56,7 +58,7 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
         recorded_models = header.models
 
     async with AsyncExitStack() as stack:
-        resumption = earlier and Resumption(store, earlier, run, suite.cases)
+        resumption = earlier and Resumption(store, earlier, run, suite.cases, suite.folder)
         if earlier and resumption:
             run, cases = earlier, resumption.cases
             stack.callback(store.release, run.id)
@@ -67,6 +69,7 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
         tap.stray_calls.update(run.stray_calls)
         tap.unknown_calls.update(run.unknown_calls)
         runner = stack.enter_context(_running(host))
+        tap.standing_still = runner.standing_still
 
         async def close() -> None:
             if target.opens_on_loop or http.is_open:
@@ -77,7 +80,8 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
         stack.push_async_callback(close)
         await (runner.complete(target.open(tap, http)) if target.opens_on_loop else target.open(tap, http))
         judges = await stack.enter_async_context(open_judges(suite, store, run, runner, replay))
-        provenance = Provenance(run, target.prompts, recorded_models)
+        files = PromptFiles(suite.folder, suite.file)
+        provenance = Provenance(run, target.prompts, recorded_models, tap.ollama_origins, files)
         if resumption:
             resumption.begin()
         else:
@@ -150,7 +154,7 @@ def _ready_target(suite: Suite, store: Store) -> Target:
 def _running(host: Loop) -> Iterator[Runner]:
     token = current_scope.set(OUTSIDE)
     try:
-        with closing(Runner(host)) as runner:
+        with no_silent_exit(), closing(Runner(host)) as runner:
             yield runner
     finally:
         current_scope.reset(token)

@@ -3,7 +3,8 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
@@ -48,6 +49,10 @@ class Tap:
         self.unknown_calls: Counter[str] = Counter()
         self.saw_call = False
         self.saw_local_server = False
+        # The origins whose replies have shown them to be Ollama, on whatever port.
+        self.ollama_origins: set[str] = set()
+        # Around slow work of ours, which holds up other cases too.
+        self.standing_still: Callable[[], AbstractContextManager[None]] = nullcontext
         # The run is over, and its store may be shut. A reply can still come to a thread that was left behind.
         self.closed = False
         self._store = store
@@ -113,7 +118,7 @@ class Tap:
             exchange.answer = _refusal(format, scope.faults[hashed])
         else:
             if (pricer := self._pricers.get((origin, call.model))) is None:
-                with scope.clock.paused():
+                with scope.clock.paused(), self.standing_still():
                     pricer = self._pricers[origin, call.model] = Pricer(format.provider, origin, call.model, price)
                 self.saw_local_server |= format.provider == "ollama" or is_local(origin)
             exchange.pricer, exchange.sent_at = pricer, monotonic()
@@ -179,6 +184,8 @@ class Tap:
         call.prompt_cut = wire.prompt_was_cut(exchange.format, call.request, call.reply)
         # Replayed ones too: a run's recording is then whole, whichever runs are deleted.
         replies, origin, body = self.replay.replies, split_url(call.url)[0], raw.body.decode(errors="replace")
+        if not call.replayed and (exchange.format.provider == "ollama" or '"fp_ollama"' in body):
+            self.ollama_origins.add(origin)
         request = replies.parts.pack(call.request)
         recorded = RecordedReply(call.format, origin, request, raw.content_type, body, call.seconds, call.cost)
         replies.add(self.replay.run_id, key, recorded)

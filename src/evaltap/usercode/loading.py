@@ -12,6 +12,7 @@ from typing import Any
 
 from evaltap.core.errors import InputError, did_you_mean
 from evaltap.core.jsondata import content_hash
+from evaltap.usercode.exits import no_silent_exit
 from evaltap.usercode.failures import describe, format_traceback
 from evaltap.usercode.origins import file_of, is_library, own_file, package_root
 from evaltap.usercode.sources import imported_files, source_of
@@ -87,6 +88,7 @@ def _drop_bytecode(module: ModuleType) -> None:
         Path(importlib.util.cache_from_source(file_of(module))).unlink()
 
 
+@no_silent_exit()
 def load_object(reference: str, folder: Path) -> Any:
     """Import the module, relative to `folder`, and return the named object."""
     location, attribute = split_reference(reference)
