@@ -62,14 +62,15 @@ def run_command() -> NoReturn:
         take_standard_output()
     try:
         outcome = command(*arguments.args, **arguments.kwargs)
-        sys.stdout.flush()
+        if not sys.stdout.closed:  # An app may close it.
+            sys.stdout.flush()
     except BrokenPipeError:
         os._exit(141)  # The reader, such as `head`, has had enough. As for SIGPIPE: 0 would be a pass.
     except BaseException as error:  # noqa: BLE001 - an uncaught one would exit with 1, which means "the gate failed"
         _fail_with(error)
     if isinstance(outcome, Finished) and outcome.left_work_running:
         exit_now(outcome.exit_code)
-    sys.exit(outcome.exit_code if isinstance(outcome, Finished) else 0)
+    _leave(outcome.exit_code if isinstance(outcome, Finished) else 0)
 
 
 def _fail_with(error: BaseException) -> NoReturn:
@@ -88,4 +89,12 @@ def _fail(message: str, exit_code: int) -> NoReturn:
     message = complain(message)
     if "--json" in sys.argv:
         print_json({"error": message})
-    sys.exit(exit_code)
+    _leave(exit_code)
+
+
+def _leave(exit_code: int) -> NoReturn:
+    if "evaltap.usercode" not in sys.modules:  # No code of the user's was loaded.
+        sys.exit(exit_code)
+    from evaltap.usercode.exits import leave_with
+
+    leave_with(exit_code)

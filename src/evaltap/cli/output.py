@@ -91,5 +91,6 @@ def complain(message: str) -> str:
 def exit_now(exit_code: int) -> NoReturn:
     """Python would wait for the app's own threads."""
     for stream in (results_out(), sys.stdout, sys.stderr):
-        stream.flush()
+        if not stream.closed:
+            stream.flush()
     os._exit(exit_code)
