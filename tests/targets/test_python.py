@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from evaltap import InputError, evaluate
@@ -44,3 +46,16 @@ def asks(question: str):
 def test_inputs_that_do_not_fit(app, inputs, message):
     with pytest.raises(InputError, match=message):
         evaluate(app, [inputs])
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_key_that_the_app_loads_when_it_is_called_is_masked(monkeypatch, is_async):
+    def app(q):
+        monkeypatch.setenv("SEARCH_API_KEY", "sk-" + "Zq81" * 6)
+        raise ValueError(f"Bad key {os.environ['SEARCH_API_KEY']}")
+
+    async def async_app(q):
+        app(q)
+
+    [row] = evaluate(async_app if is_async else app, [{"q": "a"}]).rows()
+    assert row["error"].startswith("ValueError: Bad key [redacted:")

@@ -1,6 +1,7 @@
 """A Python callable, a LangChain runnable or a DSPy module."""
 
 import inspect
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
@@ -101,6 +102,7 @@ class PythonTarget(Target):
 
     async def open(self, tap: Tap, http: Http) -> None:
         self._hook = hook.install(tap)
+        self._secrets, self._variables = tap.secrets, len(os.environ)
 
     async def close(self) -> None:
         if self._hook:
@@ -115,8 +117,21 @@ class PythonTarget(Target):
             output = self._output(case)
         finally:
             if not hasattr(type(output), "__await__"):
-                scope.end_reads()
-        return _awaited(output, scope) if hasattr(type(output), "__await__") else output
+                self._end(scope)
+        return self._awaited(output, scope) if hasattr(type(output), "__await__") else output
+
+    async def _awaited(self, output: Awaitable[Any], scope: Scope) -> Any:
+        try:
+            return await output
+        finally:
+            self._end(scope)
+
+    def _end(self, scope: Scope) -> None:
+        # An app may read its .env file only when it is called. Counting is far quicker than looking.
+        if (variables := len(os.environ)) != self._variables:
+            self._secrets.add_environment(os.environ.copy())
+            self._variables = variables
+        scope.end_reads()
 
     def _output(self, case: Case) -> Any:
         if self._keywords is None:
@@ -136,13 +151,6 @@ def _from_text(name: str, text: str, kind: type) -> Any:
         raise InputError(
             f'`{name}` is "{text[:40]}", but the app takes {kind.__name__}.', "Correct the cell."
         ) from None
-
-
-async def _awaited(output: Awaitable[Any], scope: Scope) -> Any:
-    try:
-        return await output
-    finally:
-        scope.end_reads()
 
 
 async def _read_stream(stream: AsyncIterator[Any]) -> Any:
