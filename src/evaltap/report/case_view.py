@@ -27,7 +27,7 @@ def cases_table(executions: Iterable[Execution]) -> Table:
                 _status(each.result.outcome if each.result else "not scored"),
                 preview(next(iter(inputs.values())) if len(inputs) == 1 else inputs, 60),
                 preview(each.trace.output, 80),
-                preview(why_not(each.result), 120) if each.result else "",
+                preview(why_not(each.result).replace("\n", "; "), 120) if each.result else "",
             ]
         )
     return Table(["Case", "Status", "Input", "Output", "Why"], rows)

@@ -45,7 +45,9 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
             yield Line(f"{label} {len(ids):,}: {some_of(ids)}")
     if (rechecked := comparison.rechecked) and rechecked.samples:
         cleared = f" Flaky, since they passed again: {some_of(rechecked.cleared)}." if rechecked.cleared else ""
-        yield Line(f"Took {counted(rechecked.samples, 'fresh sample')} of the cases that broke.{cleared}")
+        left = len(comparison.broke) - len(rechecked.confirmed) - len(rechecked.cleared)
+        unsettled = f" The gate had then failed, so {counted(left, 'case')} stayed unconfirmed." * bool(left)
+        yield Line(f"Took {counted(rechecked.samples, 'fresh sample')} of the cases that broke.{cleared}{unsettled}")
     yield from _unshared(comparison.unshared)
     if len(comparison.checks) > 1:
         yield from _rates("Check", comparison.checks)
@@ -79,6 +81,7 @@ def _unshared(unshared: Unshared) -> Iterator[Block]:
         (unshared.added_cases, "new cases"),
         (unshared.changed_cases, "edited cases"),
         (unshared.unjudged_cases, "cases with no verdict in both runs"),
+        (unshared.stopped_passing, "cases that stopped passing after an edit to them or their checks"),
         (unshared.removed_checks, "checks missing from the new run"),
         (unshared.added_checks, "new checks"),
         (unshared.changed_checks, "edited checks"),

@@ -75,7 +75,7 @@ def run_blocks(run: Run, summary: Summary) -> Iterator[Block]:
         rows: list[list[str | Cell]] = [
             [f"{each.count:,}", each.check, preview(each.reason, 200), each.case] for each in summary.failures[:5]
         ]
-        yield Table(["Count", "Check", "Commonest failures", "Example"], rows, (0,))
+        yield Table(["Count", "Check", "Common failure", "Example"], rows, (0,))
     yield from _warnings(run, summary)
 
 
@@ -97,7 +97,7 @@ def list_blocks(runs: list[tuple[Run, Summary]], baselines: list[tuple[str, str]
     rows: list[list[str | Cell]] = []
     for run, summary in runs:
         names = [name for name, run_id in baselines if run_id == run.id]
-        verdict = run.decision.verdict if run.decision and run.status == "complete" else run.status
+        verdict = run.status if run.status != "complete" else run.decision.verdict if run.decision else "no verdict"
         rows.append(
             [
                 " ".join([run.id, *names]),

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from typing import TextIO
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from evaltap.report.blocks import Block, Cell, Heading, Line, Table, visible
@@ -13,6 +12,9 @@ from evaltap.report.blocks import Block, Cell, Heading, Line, Table, visible
 _STYLES = {"plain": "", "good": "green", "bad": "red", "warn": "yellow", "dim": "dim"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _FILE_WIDTH = 120
+_INDENT = 2
+# Between columns, where there is room and where there is not.
+_GAP, _TIGHT_GAP = 3, 2
 
 
 class _Console(Console):
@@ -38,26 +40,61 @@ def print_blocks(blocks: Iterable[Block], out: TextIO) -> None:
         ):
             console.print()
         if isinstance(block, Heading):
-            console.print(Text(visible(block.text), "bold"), soft_wrap=True)
+            _print(console, Text(visible(block.text), "bold"))
         elif isinstance(block, Line):
-            console.print(Text(visible(block.text), _STYLES[block.tone]), soft_wrap=True)
+            _print(console, Text(visible(block.text), _STYLES[block.tone]))
         elif isinstance(block, Table):
-            console.print(_table(block))
+            _print_table(console, block)
         else:
             for line in visible(block.text).split("\n"):
-                style = _DIFF_STYLES.get(line[:1], "") if block.is_diff else ""
-                console.print(Text(f"  {line}", style), soft_wrap=True)
+                _print(console, Text(line, _DIFF_STYLES.get(line[:1], "") if block.is_diff else ""), _INDENT)
         before = block
 
 
-def _table(table: Table) -> RichTable:
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="")
-    for index, header in enumerate(table.headers):
-        is_number = index in table.right
-        drawn.add_column(
-            Text(visible(header)), justify="right" if is_number else "left", no_wrap=is_number, overflow="fold"
-        )
-    for row in table.rows:
-        cells = (cell if isinstance(cell, Cell) else Cell(cell) for cell in row)
-        drawn.add_row(*(Text(visible(cell.text), _STYLES[cell.tone]) for cell in cells))
-    return drawn
+def _print(console: Console, text: Text, indent: int = 0) -> None:
+    """A terminal's lines break between words. A file's stay whole, to be searched."""
+    wraps = console.file.isatty()
+    for line in text.wrap(console, max(console.width - indent, 20)) if wraps else text.split(allow_blank=True):
+        if wraps:
+            line.rstrip()
+        console.print(Text.assemble(" " * indent, line), soft_wrap=True)
+
+
+def _print_table(console: Console, table: Table) -> None:
+    """No cell is folded. A column that does not fit gets a line of its own: above its row if first, else below."""
+    headers = [Text(visible(header)) for header in table.headers]
+    rows = [list(map(_text, row)) for row in table.rows]
+    columns = list(zip(headers, *rows, strict=True))
+    widths = {index: max(cell_len(cell.plain) for cell in column) for index, column in enumerate(columns)}
+    widths = {index: width for index, width in widths.items() if not any("\n" in cell.plain for cell in columns[index])}
+
+    def total(gap: int) -> int:
+        return _INDENT * (0 not in widths) + sum(widths.values()) + gap * (len(widths) - 1)
+
+    while total(_TIGHT_GAP) > console.width and widths:
+        del widths[max(widths, key=lambda index: (index not in table.right, widths[index]))]
+    gap = _GAP if total(_GAP) <= console.width else _TIGHT_GAP
+
+    def print_row(row: list[Text]) -> None:
+        if 0 not in widths:
+            _print(console, row[0])
+        cells = [row[index].copy() for index in widths]
+        for cell, (index, width) in zip(cells, widths.items(), strict=True):
+            cell.align("right" if index in table.right else "left", width)
+        line = Text(" " * gap).join(cells)
+        line.rstrip()
+        if line:
+            _print(console, line, _INDENT * (0 not in widths))
+
+    print_row(headers)
+    console.print("─" * min(total(gap), console.width))
+    for row in rows:
+        print_row(row)
+        for index in range(1, len(row)):
+            if index not in widths and row[index]:
+                _print(console, Text.assemble((f"{headers[index].plain}: ", "dim"), row[index]), 2 * _INDENT)
+
+
+def _text(cell: str | Cell) -> Text:
+    text, tone = (cell.text, cell.tone) if isinstance(cell, Cell) else (cell, "plain")
+    return Text(visible(text).expandtabs(4), _STYLES[tone])
