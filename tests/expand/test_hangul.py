@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evaltap import expand_cases
 from evaltap.expand.hangul import agree, slips
 
 
@@ -20,6 +21,7 @@ from evaltap.expand.hangul import agree, slips
         ("서울", "예요.", "이에요."),
         ("사과", "'이라고", "'라고"),
         (unicodedata.normalize("NFD", "수박"), "가", "이"),
+        ("사과", unicodedata.normalize("NFD", "을 주세요"), unicodedata.normalize("NFD", "를 주세요")),
         ("2", "을", "를"),
         ("10", "를", "을"),
         ("7", "으로", "로"),
@@ -42,3 +44,13 @@ def test_a_slip_changes_or_drops_exactly_one_jamo(syllable):
     for slip in slips(syllable):
         after = unicodedata.normalize("NFD", slip).ljust(3)
         assert sum(old != new for old, new in zip(before, after, strict=True)) == 1
+
+
+def test_text_in_separate_jamo_gets_the_same_variations():
+    def questions(form):
+        question = unicodedata.normalize(form, "서울에서 출발하는 기차를 예약하지 않았는데 환불이 되나요?")
+        cases = expand_cases([{"id": "a", "q": question, "expected": unicodedata.normalize(form, "환불")}], per_seed=9)
+        return [case.inputs["q"] for case in cases]
+
+    assert len(questions("NFD")) == 9
+    assert questions("NFD") == [unicodedata.normalize("NFD", question) for question in questions("NFC")]

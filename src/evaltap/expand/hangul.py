@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import partial
 
 _INITIALS = "ㄱㄲㄴㄷㄸㄹㅁㅂㅃㅅㅆㅇㅈㅉㅊㅋㅌㅍㅎ"
 _VOWELS = "ㅏㅐㅑㅒㅓㅔㅕㅖㅗㅘㅙㅚㅛㅜㅝㅞㅟㅠㅡㅢㅣ"
@@ -52,6 +54,18 @@ def slips(syllable: str) -> list[str]:
 
 def agree(word: str, following: str) -> str:
     """`following`, with its opening particle, if it has one, in the form that `word` takes."""
+    return on_syllables(partial(_agree, word), following)
+
+
+def on_syllables(change: Callable[[str], str], text: str) -> str:
+    """Change a text as whole syllables, even if it is written as separate jamo. It keeps its Unicode form."""
+    composed = unicodedata.normalize("NFC", text)
+    if composed != text and unicodedata.is_normalized("NFD", text):
+        return unicodedata.normalize("NFD", change(composed))
+    return change(text)
+
+
+def _agree(word: str, following: str) -> str:
     found = _NEXT_WORD.match(following)
     if found is None or found[2] not in _PAIR_OF:
         return following

@@ -132,7 +132,8 @@ def _check_seed(seed: Seed, row: dict[str, Any]) -> None:
             problems.add(f"`{name}` looks like `{name}s`, but would go to the app.", fix, name)
     for name, texts in seed.paraphrases.items():
         if not isinstance(seed.case.inputs.get(name), str):
-            problems.add(f"There is no text input `{name}`.", did_you_mean(name, seed.case.inputs), "paraphrases", name)
+            fix = "Give it a text to paraphrase." if name in seed.case.inputs else did_you_mean(name, seed.case.inputs)
+            problems.add(f"There is no text input `{name}`.", fix, "paraphrases", name)
             continue
         for index, text in enumerate(texts):
             problems.attempt(partial(_check_paraphrase, seed, name, text), "paraphrases", name, index)

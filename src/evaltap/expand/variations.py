@@ -1,6 +1,7 @@
 """The variations of one seed case."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -9,6 +10,7 @@ from evaltap.core.case import Case
 from evaltap.core.jsondata import content_hash
 from evaltap.expand import noise
 from evaltap.expand.dice import Dice
+from evaltap.expand.hangul import on_syllables
 from evaltap.expand.protection import Protection, prose_inputs
 from evaltap.expand.recipe import Seed, Settings
 
@@ -83,11 +85,11 @@ def _vary(seed: Seed, settings: Settings, original: Draft, turn: int) -> Case:
     kind = dice.pick([*choices, None] if kinds or not choices else choices)
     if kind and draft.open_inputs:
         name = dice.pick(draft.open_inputs)
-        if kind == "distractor":
-            distractors = seed.distractors or settings.distractors
-            inputs[name] = noise.add_distractor(inputs[name], draft.protection, dice, distractors)
-        else:
-            change = noise.change_case if kind == "case" else noise.add_typos
-            inputs[name] = change(inputs[name], draft.protection, dice)
+        changes: dict[str, Callable[..., str]] = {
+            "case": noise.change_case,
+            "typo": noise.add_typos,
+            "distractor": partial(noise.add_distractor, distractors=seed.distractors or settings.distractors),
+        }
+        inputs[name] = on_syllables(partial(changes[kind], protection=draft.protection, dice=dice), inputs[name])
         kinds += [kind] if inputs != draft.case.inputs else []
     return derived(draft.case, inputs, kinds=kinds, **({"slots": draft.slots} if draft.slots else {}))
