@@ -37,6 +37,13 @@ def test_only_the_selected_cases_run_and_each_must_pass(server):
     assert (pytest(suite, "-k", "c2")[:2], len(server.requests)) == ((1, "1 failed, 4 deselected"), 1)
 
 
+def test_xdist_runs_a_gated_suite_once_and_still_selects_cases(server):
+    server.script = third_fails
+    arguments = prompt_suite(server, 4), "-p", "xdist", "-n", "2"
+    assert (pytest(*arguments)[:2], len(server.requests)) == ((1, "1 failed"), 4)
+    assert (pytest(*arguments, "-k", "c1 or c2")[:2], len(server.requests)) == ((1, "1 failed, 1 passed"), 6)
+
+
 def test_against_a_baseline_offline(server):
     server.script = third_fails
     save_baseline(run_suite(prompt_suite(server, 4)), name="main")
