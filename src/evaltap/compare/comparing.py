@@ -84,9 +84,9 @@ def compare_sides(
         prompt_diff=prompt_diff(store, base, new, paired),
         doubts=list(_doubts(base, new, paired)),
     )
-    if comparison.doubts and comparison.verdict in ("same", "better"):
+    if comparison.doubts and comparison.verdict != "worse":
         # The cases that are left out may be the very ones that broke.
-        comparison.verdict = "inconclusive"
+        comparison.verdict, comparison.more_cases = "inconclusive", None
     return comparison, paired
 
 
