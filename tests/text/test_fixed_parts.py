@@ -16,7 +16,7 @@ def test_korean_and_text_without_spaces():
     assert fixed_parts(["브랜드: 별빛\n세 명을 추천하세요", "브랜드: 달님\n세 명을 추천하세요"]) == [
         "브랜드: ",
         None,
-        "세 명을 추천하세요",
+        "\n세 명을 추천하세요",
     ]
     assert fixed_parts(["请推荐红茶的品牌", "请推荐咖啡的品牌"]) == ["请推荐", None, "的品牌"]
 
@@ -40,3 +40,7 @@ def test_two_agents_that_quote_one_case_stay_apart():
         prompts.append((case, f"You are the planner. List the steps.\nContext: {quoted}"))
         prompts.append((case, f"You are the critic. Find the flaws.\nContext: {quoted}"))
     assert group_by_template(prompts) == [list(range(0, 24, 2)), list(range(1, 24, 2))]
+
+
+def test_a_slot_does_not_swallow_the_line_break_after_it():
+    assert fixed_parts(["Item: tea\nBrand: A", "Item: ink\nBrand: B"]) == ["Item: ", None, "\nBrand: ", None]

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 from evaltap.core.jsondata import shared_prefix
 
-_TOKEN = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]\s*|[^\W\u3040-\u30ff\u4e00-\u9fff]+\s*|\W\s*")
+_TOKEN = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff] *|[^\W\u3040-\u30ff\u4e00-\u9fff]+ *|\W *")
 _SAME_TEMPLATE = 0.6
 # Two prompts of one execution are two agents', unless they differ only in what varies anyway.
 _SAME_IN_ONE_EXECUTION = 0.98
