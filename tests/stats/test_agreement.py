@@ -122,3 +122,14 @@ def test_a_threshold_on_noise_does_no_better_than_chance():
 
 def test_one_failure_is_too_few_to_test_a_threshold():
     assert best_threshold(alone(20), list(range(20)), [index > 0 for index in range(20)]) is None
+
+
+def test_a_threshold_from_more_clusters_than_are_resampled(monkeypatch):
+    random = Random(0)
+    values = [random.random() for _ in range(1000)]
+    passed = [value + random.gauss(0, 0.2) > 0.5 for value in values]
+    whole = best_threshold(alone(1000), values, passed)
+    monkeypatch.setattr("evaltap.stats.threshold._MOST_RESAMPLED", 100)
+    part = best_threshold(alone(1000), values, passed)
+    assert (part.value, part.agreement) == (whole.value, whole.agreement)
+    assert part.interval[0] < 0.5 < part.interval[1] and width(part) > width(whole)

@@ -136,6 +136,8 @@ def _corrected(outputs: Outputs, basis: Basis, decided: Mapping[str, str]) -> Es
         return corrected_rate(verdicts, clusters, labels)
 
     # Outputs are passed over because they are hard, not at random: the interval allows for any label on them.
-    unreached, middle = basis.unreached / len(verdicts), rate(None).value
-    low, high = rate("failed").interval[0] - unreached, rate("passed").interval[1] + unreached
+    found, unreached = rate(None), basis.unreached / len(verdicts)
+    all_decided = all(outputs.judged[index].output_id in decided for index in basis.weights)
+    worst, best = (found, found) if all_decided else (rate("failed"), rate("passed"))
+    low, middle, high = worst.interval[0] - unreached, found.value, best.interval[1] + unreached
     return Estimate(middle, (max(0.0, min(low, middle)), min(1.0, max(high, middle))))

@@ -1,7 +1,7 @@
 """The pass mark that best separates the labels, and how it does on outputs that had no part in choosing it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from random import Random
 
 from evaltap.core.calibration import Threshold
@@ -9,6 +9,8 @@ from evaltap.stats.agreement import Unit, agreement, kappa
 
 _FOLDS = 10
 _RESAMPLES = 200
+# Past this, the interval comes from a random part of the clusters. It is wider for that, but takes no longer.
+_MOST_RESAMPLED = 5_000
 
 
 def best_threshold(units: Sequence[Unit], values: Sequence[float], passed: Sequence[bool]) -> Threshold | None:
@@ -27,12 +29,7 @@ def best_threshold(units: Sequence[Unit], values: Sequence[float], passed: Seque
             return None
         cuts.append(cut)
     held_out = [_passes(value, *cuts[fold_of[unit.cluster]]) for value, unit in zip(values, units, strict=True)]
-    marks = [best[0]]
-    for _ in range(_RESAMPLES):
-        drawn = Counter(random.choices(clusters, k=len(clusters)))
-        if cut := _best_cut(values, passed, [weight * drawn.get(cluster, 0) for cluster, weight in units]):
-            marks.append(cut[0])
-    marks.sort()
+    marks = sorted([best[0], *_resampled_marks(rows, clusters[:_MOST_RESAMPLED], random)])
     tail = len(marks) // 40
     return Threshold(
         value=best[0],
@@ -41,6 +38,17 @@ def best_threshold(units: Sequence[Unit], values: Sequence[float], passed: Seque
         agreement=agreement(units, held_out, passed),
         kappa=kappa(units, held_out, passed),
     )
+
+
+def _resampled_marks(
+    rows: Sequence[tuple[float, bool, Unit]], clusters: Sequence[Hashable], random: Random
+) -> Iterator[float]:
+    kept = set(clusters)
+    values, passed, units = zip(*(row for row in rows if row[2].cluster in kept), strict=True)
+    for _ in range(_RESAMPLES):
+        drawn = Counter(random.choices(clusters, k=len(clusters)))
+        if cut := _best_cut(values, passed, [weight * drawn.get(cluster, 0) for cluster, weight in units]):
+            yield cut[0]
 
 
 def _passes(value: float, mark: float, higher_passes: bool) -> bool:
