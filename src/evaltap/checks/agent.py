@@ -57,8 +57,8 @@ def forbidden_tools(tools: str | list[str]) -> Rule:
     """The agent asked for none of these tools. `*` in a name stands for any text."""
     from fnmatch import fnmatchcase
 
-    patterns = [name.strip().lower() for name in leaves(tools)]
-    if not patterns or not all(patterns) or any("," in pattern for pattern in patterns):
+    patterns = [name.strip().lower() for names in leaves(tools) for name in names.split(",")]
+    if not patterns or not all(patterns):
         raise InputError("This does not name tools.", "Write a list, such as [delete_user, refund_*].", path=("tools",))
 
     def rule(context: Context) -> Finding:

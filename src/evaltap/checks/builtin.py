@@ -75,11 +75,11 @@ class Builtin:
         given = {key: value for key, value in options.items() if value is not None or key == self.main}
         return self.build({key: _plain(key, value) for key, value in given.items()}, Path())
 
-    def build(self, given: Mapping[str, Any], folder: Path, templated: bool = True) -> Check:
+    def build(self, given: Mapping[str, Any], folder: Path) -> Check:
         templates = {
             key: value
             for key, value in given.items()
-            if templated and key in self.options and key not in _NEVER_TEMPLATES and has_template(value)
+            if key in self.options and key not in _NEVER_TEMPLATES and has_template(value)
         }
         plain = {key: value for key, value in given.items() if key not in templates}
         fixed = convert_fields(plain, self.options, [key for key in self.required if key not in templates])

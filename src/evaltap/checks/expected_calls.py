@@ -33,7 +33,7 @@ def arguments_of(call: ToolCall) -> Any:
 
 
 def read_calls(written: Any) -> list[ExpectedCall]:
-    calls = written if isinstance(written, list) else [written]
+    calls = written if isinstance(written, list) else written.split(",") if isinstance(written, str) else [written]
     if len(calls) > MAX_EXPECTED_CALLS:
         raise InputError(f"More than {MAX_EXPECTED_CALLS} tool calls are expected.", "Split the case.")
     return [_read_call(call) for call in calls]

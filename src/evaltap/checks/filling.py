@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from evaltap.core.case import Case
@@ -13,6 +14,15 @@ from evaltap.text.templates import Template, as_text, is_template
 
 Filler = Callable[[Case], Any]
 
+# A list of texts as Python prints it, which is how pandas saves one in a cell.
+_QUOTED = r"""(?:"[^"\\]*+"|'[^'\\]*+')"""
+_PRINTED_LIST = rf"\s*+\[\s*+(?:{_QUOTED}\s*+,?\s*+)++\]\s*+"
+
+
+def variables_of(case: Case) -> dict[str, Any]:
+    """What a check's template may use. A missing `expected` is an error there, never an empty text."""
+    return case.inputs if case.expected is None else {**case.inputs, "expected": case.expected}
+
 
 def has_template(value: Any) -> bool:
     if isinstance(value, str):
@@ -23,12 +33,7 @@ def has_template(value: Any) -> bool:
 
 def from_template(value: Any, annotation: Any, is_pattern: bool) -> Filler:
     fill = _compile(value, is_pattern)
-
-    def filled(case: Case) -> Any:
-        values = case.inputs if case.expected is None else {**case.inputs, "expected": case.expected}
-        return _as_option(fill(values), annotation)
-
-    return filled
+    return lambda case: _as_option(fill(variables_of(case)), annotation)
 
 
 def from_expected(annotation: Any, path: JsonPath | None, key: str) -> Filler:
@@ -69,6 +74,9 @@ def expected_fields(path: JsonPath | None) -> Filler:
 def _as_option(value: Any, annotation: Any) -> Any:
     if annotation is Any:
         return value
+    if isinstance(value, str) and re.fullmatch(_PRINTED_LIST, value):
+        with suppress(InputError):
+            return convert([item[1:-1] for item in re.findall(_QUOTED, value)], annotation)
     # A CSV cell holds a list as JSON text. A citation such as [1] stays text, where the option takes text.
     forms = (value, data_or_text(value))
     first, second = forms[::-1] if isinstance(value, str) and re.match(r'\s*[\[{]\s*["{\]]', value) else forms

@@ -66,7 +66,7 @@ class ModelCheck(Builtin):
         super().__init__(make_rule, "value", False)
         self._kind = kind
 
-    def build(self, given: Mapping[str, Any], folder: Path, templated: bool = True) -> Check:
+    def build(self, given: Mapping[str, Any], folder: Path) -> Check:
         from evaltap.encoders.files import digest_of
 
         model = given.get("model", self.defaults["model"])
@@ -76,8 +76,8 @@ class ModelCheck(Builtin):
         identity, local = model, folder / Path(model).expanduser()
         if local.is_dir():
             identity, model = digest_of(local), str(local.resolve())
-        check = super().build({**given, "model": model}, folder, templated)
-        version = super().build({**given, "model": identity}, folder, templated).version
+        check = super().build({**given, "model": model}, folder)
+        version = super().build({**given, "model": identity}, folder).version
         failures: list[InputError] = []
 
         def validate(case: Case) -> None:

@@ -75,12 +75,17 @@ def not_contains(value: Terms = EXPECTED, *, ignore_case: bool = True, whole_wor
     """The answer has none of the texts."""
     terms = _terms(value, ignore_case, blanks=(" ", "\n", "\n\n", "\t"))
 
+    def has(text: str, term: str) -> bool:
+        if " " in term and term.split(" ") == term.split():
+            text = " ".join(text.split())  # A phrase may be wrapped, or spaced more widely.
+        return has_term(text, term, True) if whole_word else term in text
+
     def rule(context: Context) -> Finding:
         text = text_of(context)
         if "\\u" in text:
             text += "\n" + all_text_of(context, with_keys=True)  # JSON may spell a term in escapes.
         text = normalise(text, ignore_case)
-        found = [given for term, given in terms.items() if (has_term(text, term, True) if whole_word else term in text)]
+        found = [given for term, given in terms.items() if has(text, term)]
         return fail(f"the answer contains {quote(', '.join(found))}") if found else PASS
 
     return rule

@@ -1,5 +1,6 @@
 """Checks of a number in the answer, and of what the answer cost."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
@@ -14,6 +15,8 @@ from evaltap.text.normalise import normalise, quote
 if TYPE_CHECKING:
     from decimal import Decimal
 
+    from evaltap.text.numbers import Number
+
 Amount = Annotated[float, Meta(ge=0, le=1e300)]
 Pick = Literal["only", "first", "last"]
 
@@ -25,7 +28,7 @@ def number(
     """The number in the answer is the value, within a tolerance."""
     from decimal import Decimal
 
-    wanted = _numbers(str(value))
+    wanted = [each.value for each in _numbers(normalise(str(value)))]
     if len(wanted) != 1:
         raise InputError(f"{quote(value)} is not one number.", "Write it like 1200, 1,200 or 3만.", path=("value",))
     slack = max(Decimal(str(tolerance)), abs(wanted[0]) * Decimal(str(relative_tolerance)))
@@ -86,17 +89,25 @@ def _within(used: float | None, limit: float, unit: str, unknown: str) -> Findin
     return PASS if round(used, 12) <= limit else fail(f"it took {used:.7g} {unit}, over the limit of {limit:.7g}")
 
 
-def _numbers(text: str) -> "list[Decimal]":
+def _numbers(text: str) -> "list[Number]":
     from evaltap.text.numbers import numbers_in
 
-    return [found.value for found in numbers_in(normalise(text))]
+    return list(numbers_in(text))
 
 
 def _number_in(context: Context, pick: Pick) -> "Decimal":
-    found = _numbers(text_of(context))
+    text = normalise(text_of(context)).replace("{,}", ",")  # LaTeX's thousands separator.
+    found = _numbers(text)
     if not found:
-        raise Unmet(f"the answer has no number: {quote(text_of(context))}")
-    if pick == "only" and len(set(found)) > 1:
-        listed = quote(", ".join(f"{each:f}" for each in found[:10]))
+        raise Unmet(f"the answer has no number: {quote(text)}")
+    if pick == "only" and len({each.value for each in found}) > 1:
+        listed = quote(", ".join(f"{each.value:f}" for each in found[:10]))
         raise Unmet(f"the answer has several numbers, {listed}; `pick: first` or `pick: last` chooses one")
-    return found[-1 if pick == "last" else 0]
+    chosen = found[-1 if pick == "last" else 0]
+    before, after = text[max(0, chosen.start - 8) : chosen.start], text[chosen.end : chosen.end + 8]
+    # The 4 of "4/5" may be a rating, but the 5 is never the answer.
+    if re.search(r"(?:\d ?/ ?|\^[{(]?|frac\{|\}\{|√|sqrt[{(]|분의 ?|分[之の])\Z", before) or re.match(
+        r"\^[{(]?-?\d|[²³]| ?(?:분의|分[之の]) ?\d", after
+    ):
+        raise Unmet(f"the number is part of a fraction, root or power: {quote(before + text[chosen.start :], 30)}")
+    return chosen.value

@@ -60,10 +60,11 @@ def _ranked(value: Any) -> list[Any]:
 
 
 def _items(value: Any) -> list[Any]:
-    """A cell may list ids with separators, or as Python prints a list."""
+    """A cell may list ids with separators, as list items, or as Python prints a list."""
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
-    return [own for part in re.split(r"[,;|\n]", value) if (own := part.strip(" \t\r[]'\""))]
+    parts = re.split(r"[,;|\n、，]", re.sub(r"(?m)^ *+(?:\d{1,3}[.)]|[-*•]) ", "", value))
+    return [own for part in parts if (own := part.strip(" \t\r[]'\""))]
 
 
 def _grade_of(item: Any) -> Any:

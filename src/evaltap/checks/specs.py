@@ -32,7 +32,7 @@ def builtins() -> dict[str, Builtin]:
     return {each.name: each for each in exported if isinstance(each, Builtin)}
 
 
-def build_check(spec: Any, folder: Path, *, templated: bool = True) -> Check:
+def build_check(spec: Any, folder: Path) -> Check:
     """The check that a spec describes. Files are relative to `folder`, and problems' paths to the spec."""
     written = {spec: None} if isinstance(spec, str) else spec
     kind = _kind(written)
@@ -51,8 +51,8 @@ def build_check(spec: Any, folder: Path, *, templated: bool = True) -> Check:
         raise InputError(f"`{twice[0]}` is given twice.", "Keep one.", path=(twice[0],))
     try:
         if kind in _HOLDERS:
-            return _build_holder(kind, inner | beside, folder, templated)
-        return builtins()[kind].build(inner | beside, folder, templated)
+            return _build_holder(kind, inner | beside, folder)
+        return builtins()[kind].build(inner | beside, folder)
     except InputError as error:
         problems = []
         for problem in error.problems:
@@ -94,7 +94,7 @@ def _kind(written: Any) -> str:
     return kinds[0]
 
 
-def _build_holder(kind: str, given: dict[str, Any], folder: Path, templated: bool) -> Check:
+def _build_holder(kind: str, given: dict[str, Any], folder: Path) -> Check:
     main = next(iter(_HOLDERS[kind]))
     options = convert_fields(given, _HOLDERS[kind], [main, "model"] if kind == "judge" else [main])
     converted = options.pop(main)
@@ -105,7 +105,7 @@ def _build_holder(kind: str, given: dict[str, Any], folder: Path, templated: boo
         function: Any = problems.attempt(partial(load_object, converted, folder), main)
         problems.raise_any()
         return checks.python(function, **options)
-    build = partial(build_check, folder=folder, templated=templated)
+    build = partial(build_check, folder=folder)
     # The specs as given: conversion would lose the spelling of their numbers.
     if kind == "not":
         members = [problems.attempt(partial(build, given[main]), main)]

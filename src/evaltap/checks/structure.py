@@ -169,12 +169,25 @@ def _rank_problem(ranks: list[Any], key: str) -> str | None:
 def _order_problem(values: list[Any], descending: bool) -> str | None:
     if {kind_of(value) for value in values} not in (set(), {"text"}, {"a number"}):
         return "the values to order are not all numbers or all text"
-    for position, (before, after) in enumerate(pairwise(map(_folded, values)), 2):
+    for position, (before, after) in enumerate(pairwise(_amounts(values) or map(_folded, values)), 2):
         if before < after if descending else before > after:
             return (
                 f"item {position} is out of order: {quote(values[position - 1])} follows {quote(values[position - 2])}"
             )
     return None
+
+
+def _amounts(values: list[Any]) -> list[Any] | None:
+    """The numbers of texts that differ in nothing else, since "9,000원" is less than "10,000원"."""
+    from evaltap.text.numbers import numbers_in
+
+    amounts, surroundings = [], set()
+    for text in map(_folded, values):
+        if not isinstance(text, str) or (number := next(numbers_in(text), None)) is None:
+            return None
+        amounts.append(number.value)
+        surroundings.add((text[: number.start], text[number.end :].strip()))
+    return amounts if len(surroundings) == 1 else None
 
 
 def _repeat_problem(values: list[Any]) -> str | None:

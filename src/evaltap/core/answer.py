@@ -6,10 +6,12 @@ from typing import Any
 from evaltap.core.errors import Unanswered
 
 _TAGS = "think|thinking|thought|reasoning"
-_OPENING = re.compile(rf"\s*<({_TAGS})>", re.IGNORECASE)
+# Mistral's and gpt-oss's blocks, by their opening and their closing, as a server without a parser passes them on.
+_OTHER_BLOCKS = {"[think]": r"\[/think\]", "<|channel|>analysis": r"<\|channel\|>final<\|message\|>"}
+_OPENING = re.compile(rf"\s*+(<({_TAGS})>|{'|'.join(map(re.escape, _OTHER_BLOCKS))})", re.IGNORECASE)
 # Only these two are taken for reasoning in mid-text: an answer may be XML with a <reasoning> element.
 _INNER_BLOCK = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.IGNORECASE | re.DOTALL)
-_CLOSING = re.compile(r"</think>", re.IGNORECASE)
+_JSON_STARTS = ("{", "[", "```json")
 _UNCLOSED = "the answer is incomplete: its reasoning block is never closed"
 
 
@@ -38,18 +40,20 @@ def transcript_in(output: Any) -> list[dict[str, Any]] | None:
 
 
 def without_reasoning(text: str) -> str:
-    if "<" not in text or text.lstrip().startswith(("{", "[")):
-        return text  # Tags inside JSON strings are data.
+    if "<" not in text and "[" not in text:
+        return text
     start = 0
     while opening := _OPENING.match(text, start):
-        closing = re.compile(f"</{opening[1]}>", re.IGNORECASE).search(text, opening.end())
+        pattern = f"</{opening[2]}>" if opening[2] else _OTHER_BLOCKS.get(opening[1].lower(), "(?!)")
+        closing = re.compile(pattern, re.IGNORECASE).search(text, opening.end())
         if closing is None:
             raise Unanswered(_UNCLOSED)
         start = closing.end()
     answer = text[start:]
-    if not answer.lstrip().startswith(("{", "[")):
+    if not answer.lstrip().startswith(_JSON_STARTS):  # Tags inside JSON strings are data.
         # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
-        answer = _CLOSING.split(_INNER_BLOCK.sub(_drop_block, answer))[-1]
+        lone = "(?i)</think>" if "<thought>" in answer.lower() else "(?i)</think>|</thought>"
+        answer = re.split(lone, _INNER_BLOCK.sub(_drop_block, answer))[-1]
     if len(answer) == len(text):
         return text
     if not answer.strip():

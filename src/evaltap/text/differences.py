@@ -1,15 +1,18 @@
 """Ways in which a claim's terms differ from those of the sentences nearest to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 from evaltap.text.english_words import is_everyday
 from evaltap.text.normalise import quote
 from evaltap.text.synonyms import OPPOSITES
-from evaltap.text.terms import Term, negated, terms_of
+from evaltap.text.terms import Term, clauses, negated, terms_of
+from evaltap.text.units import unit_of
 
 _EDGE = Term("", "", "function")
+# This keeps the work for one clause from growing with the context.
+_MOST_CLAUSES = 50
 
 
 def changed_negation(terms: list[Term], nearest: list[list[Term]]) -> str | None:
@@ -55,10 +58,47 @@ def opposite_word(terms: list[Term], nearest: list[list[Term]]) -> str | None:
     theirs = {(term.key, beside.key): term for sentence in nearest for term, beside in _neighbours(sentence)}
     ours = {term.key for term in terms}
     for term, beside in _neighbours(terms):
-        for opposite in _opposites().get(term.key, set()) - ours:
+        # 오전 6시 and 오후 9시 may have swapped their numbers.
+        for opposite in _opposites().get(term.key, set()) - (set() if beside.kind == "number" else ours):
             if (opposite, beside.key) in theirs and (term.key, beside.key) not in theirs:
                 return f"the context has {quote(theirs[opposite, beside.key].written)}, not {quote(term.written)}"
     return None
+
+
+def changed_unit(terms: list[Term], nearest: list[list[Term]]) -> str | None:
+    units: dict[str, set[str]] = {}
+    for term in _numbers(chain.from_iterable(nearest)):
+        units.setdefault(term.key, set()).add(term.unit)
+    for term in _numbers(terms):
+        if term.unit and (theirs := units.get(term.key)) and not theirs & {term.unit, ""}:
+            return f"the context has {quote(term.written)} in {min(theirs)}, not in {term.unit}"
+    return None
+
+
+def borrowed_number(terms: list[Term], nearest: list[list[Term]]) -> str | None:
+    """The words are those of a clause with a number of its own, but the number is from a clause on something else."""
+    ours = {term.key for term in terms}
+    all_theirs = (clause for sentence in nearest for clause in clauses(sentence))
+    theirs = [(_subject(clause), _numbers(clause)) for clause in islice(all_theirs, _MOST_CLAUSES)]
+    for clause in filter(_numbers, clauses(terms)):
+        words = _subject(clause)
+        subject, given = max(theirs, key=lambda each: len(words & each[0]), default=(set(), []))
+        rivals = {each.unit: each for each in given if each.key not in ours and words & subject}
+        for number in (each for each in _numbers(clause) if each.unit in rivals):
+            homes = [other - subject for other, numbers in theirs if any(n.key == number.key for n in numbers)]
+            if homes and all(home and not home & ours for home in homes):
+                return f"the context has {quote(rivals[number.unit].written)} in place of {quote(number.written)}"
+    return None
+
+
+def _numbers(terms: Iterable[Term]) -> list[Term]:
+    return [term for term in terms if term.kind == "number"]
+
+
+def _subject(clause: list[Term]) -> set[str]:
+    """Its words, less those that name a number's unit."""
+    words = ((before, term) for before, term in pairwise((_EDGE, *clause)) if term.kind != "number")
+    return {term.key for before, term in words if not (before.unit and unit_of(term.written, 0, 0))}
 
 
 def _neighbours(terms: list[Term]) -> list[tuple[Term, Term]]:

@@ -1,5 +1,6 @@
 """One spelling for text that reads the same, and short quotations for reasons."""
 
+import re
 import unicodedata
 from functools import cache
 from typing import Any
@@ -19,7 +20,10 @@ def _same_characters() -> dict[int, str]:
 
 
 def composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    # Python sorts a run of combining marks in quadratic time, so one that no language has is cut.
+    return "".join(unicodedata.normalize("NFC", piece) for piece in re.split(r"([^\w\x00-\x7f]{64})", text))
 
 
 def normalise(text: str, ignore_case: bool = False) -> str:

@@ -17,19 +17,25 @@ _NUMERALS = {
     for value, numerals in enumerate(("일一", "이二两兩", "삼三", "사四", "오五", "육六", "칠七", "팔八", "구九"), 1)
     for numeral in numerals
 }
-_POWERS = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "bn": 9, "billion": 9, "trillion": 12}
+_POWERS = {"hundred": 2, "k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "bn": 9, "billion": 9, "trillion": 12}
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?"
 # 만큼, 만점, 조각 and 조건 are words of their own.
 _UNITS = r"(?:[십백천十百千]?(?:[만万萬억億亿兆](?![큼점족])|조(?![각건항]))|[십백천十百千])"
 # A small m is metres or minutes, unless it counts people.
-_SUFFIX = r"(?:[kKMB]|bn|m(?= (?:followers|subscribers|views|users))| (?i:thousand|[mb]illion|trillion))(?![A-Za-z])"
+_SUFFIX = (
+    r"(?:[kKMB]|bn|m(?= (?:followers|subscribers|views|users))| (?i:hundred|thousand|[mb]illion|trillion))(?![A-Za-z])"
+)
+# After a number, these words subtract.
+_SIGN_WORD = r"(?<!\d)(?<!\d\ )(?:\b(?i:minus|negative)\ |영하|마이너스|マイナス|氷点下|零下|(?<![正胜勝])[负負])\ ?"
 _NUMBER = re.compile(
-    rf"""(?P<sign>(?<![A-Za-z\d%)\-가-힣])-[$€£₩¥]?)?
-    (?: (?P<units>{_DIGITS}(?:{_UNITS}|\ [만억](?=[\ 원명개회]|\Z)))
+    rf"""(?P<sign>(?:(?<![A-Za-z\d%)\-가-힣])-|{_SIGN_WORD})[$€£₩¥]?)?
+    (?: (?!(?<=\b제)\d++조)  # 제3조 is an article.
+        (?P<units>{_DIGITS}(?:{_UNITS}|\ [만억](?=[\ 원명개회]|\Z))|\b만(?=\ ?\d천))
       | (?P<digits>{_DIGITS}|(?<![\w.])\.\d++)
         (?:(?P<exponent>[eE][+-]?\d\d?)(?!\w)|(?P<suffix>(?-x:{_SUFFIX})))?
-      | (?P<spelled>(?<![가-힣])(?:[일이삼사오육칠팔구]?[십백천만억]){{1,8}}[일이삼사오육칠팔구]?
+      | (?P<spelled>(?<![가-힣])(?:[일이삼사오육칠팔구]?(?:[만억]\ (?=[이삼사오육칠팔구]?[백천])|[십백천만억])){{1,8}}
+                    [일이삼사오육칠팔구]?
                     (?=\ ?[원명개회](?![^\W이을은의에입도만]))
           | [一二两兩三四五六七八九][十百千万萬億亿][一二两兩三四五六七八九十百千万萬億亿零]{{0,16}}) )""",
     re.VERBOSE,

@@ -14,7 +14,7 @@ _PHONES = (
 )
 _PATTERNS = {
     "email": r"(?<![A-Za-z\d._%+-])[A-Za-z\d._%+-]++@(?:[A-Za-z\d-]{1,63}+\.){1,8}[A-Za-z]{2,}",
-    "national_id": rf"{_START}(?:\d\d{_MONTH_AND_DAY}(?: ?[-–] ?| )?[1-8]\d{{6}}"  # Korea.
+    "national_id": rf"{_START}(?:\d\d{_MONTH_AND_DAY}(?: ?- ?| )?[1-8]\d{{6}}"  # Korea.
     rf"|[1-8]\d{{5}}(?:19|20)\d\d{_MONTH_AND_DAY}\d{{3}}[\dXx]"  # China.
     rf"|(?!000|666|9)\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}){_END}",  # United States.
     "card": rf"{_START}(?:[2-69]\d{{3}}(?:[ -]?\d{{4}}){{3}}|3[47]\d\d[ -]?\d{{6}}[ -]?\d{{5}}){_END}",
@@ -35,4 +35,5 @@ _CONFIRMATIONS: dict[str, Callable[[str], bool]] = {"card": _passes_luhn}
 
 
 def personal_data(text: str, kind: str) -> Iterator[str]:
+    text = re.sub(r"[‒–—―ー](?= ?\d)", "-", text)
     return filter(_CONFIRMATIONS.get(kind), re.findall(_PATTERNS[kind], text))

@@ -15,7 +15,7 @@ _CLOSERS = r"""["')\]」』*]*+"""
 _SENTENCE_END = re.compile(
     rf"""(?<![.!?])[.!?]++{_CLOSERS}(?:\ ?\[\d+\])*+(?=\s|\Z)
     | (?<=[가-힣{UNSPACED}])[.!?]++(?=[가-힣{UNSPACED}])
-    | 。++{_CLOSERS}
+    | 。++{_CLOSERS}(?!(?<=[」』])[とっ])
     | (?:[습입합됩]니다|[어에예해세네아]요)(?=\ [가-힣\d])
     | \n(?![a-z])""",
     re.VERBOSE,
@@ -24,7 +24,9 @@ _ABBREVIATION = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|vs|Fig|approx|e\.g
 # After these a full stop ends a sentence only if a capital follows.
 _MAYBE_ABBREVIATION = re.compile(r"(?:\b(?:etc|Inc|Ltd|Co|No|[a-z]\.[a-z])|\b\d{4}|\.\.)\Z")
 _INITIAL = re.compile(r"(?:\A|\b[A-Z][a-z]*\.? )[A-Z]\Z")
-_TOKEN = re.compile(rf"(?P<unspaced>[가-힣{UNSPACED}]+)|\d+(?:[.,]\d+)*|[^\s\d!-@\[-`{{-~가-힣{UNSPACED}。、「」…—–]+")
+_TOKEN = re.compile(
+    rf"(?P<unspaced>[가-힣{UNSPACED}]+)|(?:(?<!\S)-)?\d+(?:[.,]\d+)*" rf"|[^\s\d!-@\[-`{{-~가-힣{UNSPACED}。、「」…—–]+"
+)
 
 
 def words(text: str) -> list[str]:

@@ -36,14 +36,18 @@ _COURTESY = re.compile(
     | (?:good|great)\ question | (?:i\ )?hope\ (?:this|that)\ helps
     | (?:please\ )?let\ me\ know\ if\ you\ (?:have|need)(?:\ (?:any|anything|else|more|other|further|questions|help))+
     | is\ there\ anything\ else(?:\ i\ can\ help(?:\ you)?\ with)? | here(?:'s|\ is)\ (?:what\ i\ found|the\ answer)
-    | 네|예|아니요|안녕하세요|죄송합니다|죄송하지만|감사합니다|도움이\ 되셨(?:길|기를)\ 바랍니다
+    | 네|예|아니요|안녕하세요|죄송합니다|죄송하지만|감사합니다
+    | 도움이\ 되[셨었](?:길|기를|으면)\ (?:바랍니다|좋겠습니다|합니다)
+    | (?:(?:더|또|다른|추가로?|추가적인)\ ){0,2}(?:궁금하?[한신]|질문|문의)(?:\ ?(?:점|것|사항))?[이가]?\ 있으시?면
+      (?:\ 언제든지?|\ 편하게)?\ (?:말씀|질문|문의|알려|물어)[해봐]?\ ?주세요
+    | (?:if\ you\ have\ (?:(?:any|more|other|further)\ ){0,2}questions,\ )?(?:please\ )?feel\ free\ to\ ask
     )\ ?(?:[,.!?:]+\s*|\Z)""",
     re.VERBOSE | re.IGNORECASE,
 )
 # What follows "I don't know" may be a guess.
 _TURN = re.compile(
     r"[;—]| - |,? (?:but|however|though|although|so|and (?=it|the|i\b))\b,?"
-    r"|,(?= (?:it|the|there|which|maybe|probably|perhaps)\b)"
+    r"|,(?= (?:it|the|there|which|maybe|probably|perhaps)\b)|(?<=not sure|n't know),"
     r"|(?<=지만)[, ]|(?<=으나)[, ]|(?<=는데)[, ]|(?<=が)、|但是?",
     re.IGNORECASE,
 )

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from evaltap.text.claims import Claim, name_claims, number_claims
-from evaltap.text.differences import changed_negation, opposite_word, replaced_word
+from evaltap.text.differences import borrowed_number, changed_negation, changed_unit, opposite_word, replaced_word
 from evaltap.text.normalise import quote
 from evaltap.text.segments import sentences
 from evaltap.text.sources import Sources
@@ -75,6 +75,8 @@ class Passages:
             or facts.unknown_name(claim)
             or ("it speaks of the speaker" if _SPEAKER & {term.key for term in content} - known else None)
             or changed_negation(terms, theirs)
+            or changed_unit(terms, theirs)
+            or borrowed_number(terms, theirs)
             or opposite_word(terms, theirs)
             or replaced_word(terms, theirs, known)
         )

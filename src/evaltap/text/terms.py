@@ -11,6 +11,7 @@ from evaltap.text.numbers import numbers_in
 from evaltap.text.search import KOREAN_ENDINGS, UNSPACED
 from evaltap.text.sources import LETTER
 from evaltap.text.synonyms import GROUPS
+from evaltap.text.units import unit_of
 
 # "I" and "my" are left out: what the speaker thinks or does is in no source.
 _FUNCTION_WORDS = """
@@ -57,6 +58,8 @@ class Term(Struct, frozen=True):
     key: str
     # A "loose" term says something, but has too many forms for a difference to prove anything.
     kind: Literal["word", "number", "loose", "function", "negation"]
+    # What a number measures, if that is known.
+    unit: str = ""
 
     @property
     def is_content(self) -> bool:
@@ -80,7 +83,8 @@ def terms_of(sentence: str) -> list[Term]:
     terms, start = [], 0
     for number in numbers_in(text):
         terms += _words(text[start : number.start])
-        terms.append(Term(text[number.start : number.end], f"{number.value.normalize():f}", "number"))
+        unit = unit_of(text, number.start, number.end)
+        terms.append(Term(text[number.start : number.end], f"{number.value.normalize():f}", "number", unit))
         start = number.end
     return terms + _words(text[start:])
 

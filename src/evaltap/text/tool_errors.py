@@ -15,6 +15,8 @@ _ERROR_TEXT = (
     r"|error (?:in|while|when|executing|invoking|calling|running|code)\b|(?:failed|unable) to\b|unknown tool"
     r"|(?:http )?[45]\d\d:? (?:bad|unauthorized|forbidden|not found|too many|internal|service|gateway|client|server)"
     r"|(?:request |connection )?timed out|permission denied|\S+ is not a valid tool"
+    # A dict as Python prints it.
+    r"|(?<=\A\{)[^{\[]{0,150}?'(?:error': (?!None|False|''|0|\[\]|\{\})|(?:ok|success)': False|status': 'error')"
     r"|[^\n.]{0,30}(?:(?:오류|에러)가 발생(?:했|하였)|에 실패(?:했|하였)|エラーが発生しました|发生错误))"
 )
 
