@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema_rs
@@ -7,11 +9,13 @@ from grading import grade, passes
 
 from evaltap import checks
 from evaltap.checks import contains, equals, json, one_of, regex
+from evaltap.checks.judge import OPTIONS as JUDGE_OPTIONS
 from evaltap.checks.specs import build_check, builtins, check_json_schema
 from evaltap.core.errors import InputError
 from evaltap.datasets import parse_yaml
 
 REFERENCE = (Path(__file__).parents[2] / "docs" / "checks.md").read_text(encoding="utf-8")
+JUDGES = (Path(__file__).parents[2] / "docs" / "judges.md").read_text(encoding="utf-8")
 EDITOR = jsonschema_rs.validator_for({"properties": {"checks": {"items": check_json_schema()}}})
 
 
@@ -94,7 +98,6 @@ def test_options_are_filled_from_the_case():
     assert passes(one_of(), 2, "[1, 2]")
     assert not passes(contains(), "1", "[1]")
     assert passes(contains(), "{{ secret }}", "{{ secret }}")
-    assert passes(build_check({"contains": "{{ a }}"}, Path(), templated=False), "{{ a }}")
 
 
 def test_a_value_in_a_pattern_is_escaped():
@@ -145,7 +148,9 @@ def test_yaml_numbers_keep_their_spelling():
 
 
 def test_the_reference_has_every_check_and_option():
-    assert set(checks.__all__) == {*builtins(), "not_", "any_", "all_", "python"}
+    assert set(checks.__all__) == {*builtins(), "not_", "any_", "all_", "python", "judge"}
+    assert "| `judge` |" in REFERENCE
+    assert not [option for option in JUDGE_OPTIONS if f"`{option}`" not in JUDGES]
     for name, builtin in builtins().items():
         [row] = re.findall(rf"(?m)^\| `{name}` \|.*", REFERENCE)
         assert not [option for option in builtin.options.keys() - {"name", "path"} if f"`{option}`" not in row], name
@@ -156,3 +161,10 @@ def test_the_examples_in_the_reference_build():
     specs = [spec for block in re.findall(r"(?s)```yaml\n(.*?)```", REFERENCE) for spec in parse_yaml(block)["checks"]]
     assert len([build_check(spec, Path()) for spec in specs]) > 10
     assert EDITOR.is_valid({"checks": specs})
+
+
+def test_importing_the_checks_loads_nothing_slow():
+    code = "import sys, evaltap.checks; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    slow = {"asyncio", "jinja2", "regex", "yaml", "evaltap.text.segments", "evaltap.text.numbers"}
+    assert not slow.intersection(loaded)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from evaltap.checks.filling import variables_of
 from evaltap.checks.locations import Location
 from evaltap.checks.reading import Part, Unmet, select
 from evaltap.checks.sources import find_sources, require_sources
@@ -10,9 +11,8 @@ from evaltap.core.case import Case
 from evaltap.core.check import Check, Context
 from evaltap.core.errors import CheckError, InputError, Unanswered
 from evaltap.core.jsondata import content_hash
-from evaltap.core.options import Problems, convert
+from evaltap.core.options import Problems, convert, convert_fields
 from evaltap.core.score import Score
-from evaltap.text.segments import sentences
 from evaltap.text.select import json_path
 from evaltap.text.templates import Template, as_text
 
@@ -20,16 +20,6 @@ if TYPE_CHECKING:
     from evaltap.checks.judge_replies import Verdict
     from evaltap.models import ModelSpec
 
-OPTIONS: dict[str, Any] = {
-    "rubric": str,
-    "model": str | dict[str, Any],
-    "scale": int | list[int],
-    "threshold": float,
-    "context": str,
-    "explain": bool,
-    "path": str,
-    "name": str,
-}
 # The smallest context that a local and a hosted model are likely to have, and what our prompt and the reply take.
 _LOCAL_WINDOW, _HOSTED_WINDOW, _RESERVED_TOKENS = 4_096, 100_000, 800
 
@@ -51,24 +41,24 @@ def judge(
     from evaltap.checks.judge_prompts import RUBRICS, criterion_of, question
     from evaltap.checks.judge_replies import PASS_FAIL, scale_form
 
+    # A suite file's options arrive converted, but a Python caller's may be of any type.
+    given = dict(zip(OPTIONS, (rubric, model, scale, threshold, context, explain, path, name), strict=True))
+    rubric, model, scale, threshold, context, explain, path, name = convert_fields(given, OPTIONS).values()
     problems = Problems()
+    if not name.strip():
+        problems.add("The name is empty.", "Write one, or leave `name` out.", "name")
     spec = problems.attempt(lambda: judge_model(model), "model")
-    criterion = problems.attempt(lambda: Template(criterion_of(rubric)))
+    fill = problems.attempt(lambda: criterion_filler(rubric))
     where = problems.attempt(lambda: Location(context), "context") if context else None
     at = problems.attempt(lambda: json_path(path), "path") if path else None
     ends = problems.attempt(lambda: _ends(scale, threshold))
     problems.raise_any()
-    assert spec is not None and criterion is not None
+    assert spec is not None and fill is not None
     form = scale_form(*ends) if ends else PASS_FAIL
     kind = next((each for each, text in RUBRICS.items() if text == criterion_of(rubric)), None)
 
-    def fill(case: Case) -> str:
-        return criterion.render({**case.inputs, "expected": case.expected})
-
     def validate(case: Case) -> None:
         fill(case)
-        if kind == "correctness" and case.expected is None:
-            raise InputError("The `correctness` rubric needs an `expected` answer.", "Add one to the case.")
         if where:
             where.validate(case)
 
@@ -100,6 +90,24 @@ def judge(
     settings = (spec.name, spec.temperature, spec.top_p, spec.seed, spec.params, threshold, context, path)
     needs_calls = bool(where and where.needs_calls)
     return Check(name, content_hash((wording, settings)), grade, validate, True, needs_calls, judges=(spec,))
+
+
+OPTIONS: dict[str, Any] = {key: hint for key, hint in judge.__annotations__.items() if key != "return"}
+
+
+def criterion_filler(rubric: str) -> Callable[[Case], str]:
+    """From a case to the rubric's text for it. That raises `InputError` if the case lacks what the rubric needs."""
+    from evaltap.checks.judge_prompts import RUBRICS, criterion_of
+
+    text = criterion_of(rubric)
+    template = Template(text)
+
+    def fill(case: Case) -> str:
+        if text == RUBRICS["correctness"] and case.expected is None:
+            raise InputError("The `correctness` rubric needs an `expected` answer.", "Add one to the case.")
+        return template.render(variables_of(case))
+
+    return fill
 
 
 def judge_model(model: Any) -> "ModelSpec":
@@ -161,6 +169,8 @@ def _room(spec: "ModelSpec") -> int:
 
 async def _ask_in_pieces(ask: Ask, shown: dict[str, Any], room: int) -> "Verdict":
     """Every part of the answer must pass. A sentence is supported if any piece of the sources supports it."""
+    from evaltap.text.segments import sentences
+
     if sum(_tokens(as_text(text)) for text in shown.values()) <= room:
         return await ask(shown)
     pieces = list(_pieces(shown.get("sources") or "", room * 2 // 3))

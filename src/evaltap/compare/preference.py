@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Literal
 
 from msgspec import Struct
 
-from evaltap.checks.judge_prompts import RUBRICS, criterion_of, question, shown_input
+from evaltap.checks.judge import criterion_filler
+from evaltap.checks.judge_prompts import RUBRICS, question, shown_input
 from evaltap.checks.judge_replies import PAIRWISE, Verdict
 from evaltap.checks.sources import find_sources
 from evaltap.compare.pairing import match_cases
@@ -27,7 +28,7 @@ from evaltap.store import Store
 from evaltap.tap import Scope
 from evaltap.tap.http import Http
 from evaltap.tap.replay import Replay
-from evaltap.text.templates import Template, as_text
+from evaltap.text.templates import as_text
 
 Choice = Literal["base", "new", "tie"]
 
@@ -45,6 +46,7 @@ class Pairing(Struct):
     reason: str
     # False if the answers were the same, or one run had none, so that no judge was needed.
     judged: bool = True
+    group: str | None = None
 
     @property
     def choice(self) -> Choice | None:
@@ -84,7 +86,7 @@ async def prefer(store: Store, base: Run, new: Run, rubric: str, spec: ModelSpec
     for run in (base, new):
         if run.status != "complete":
             raise InputError(f"Run {run.id} is partial.", "Finish it with --resume.")
-    criterion, http = Template(criterion_of(rubric)), Http()
+    criterion, http = criterion_filler(rubric), Http()
     judges = Judges(store, http, Replay(store.replies, f"{base.id}+{new.id}", "replay"), [spec])
     stored = [store.executions(run) for run in (base, new)]
     cases = [{case.id: (at, case) for at, case in enumerate(each.cases())} for each in stored]
@@ -95,6 +97,11 @@ async def prefer(store: Store, base: Run, new: Run, rubric: str, spec: ModelSpec
     matched, unshared = match_cases(*hashed)
     if not matched:
         raise InputError("The runs have no case in common.", "Give two runs of the same cases.")
+    for _, now in matched:
+        try:
+            criterion(cases[1][now.id][1])  # Before any call is paid for.
+        except InputError as error:
+            raise InputError(error.problems[0].message, error.problems[0].fix, place=f"case {now.id}") from None
     calls, pairings, waiting = Calls(), {}, iter(matched)
 
     def context_of(side: int, case_id: str) -> Context:
@@ -107,7 +114,7 @@ async def prefer(store: Store, base: Run, new: Run, rubric: str, spec: ModelSpec
         for before, now in waiting:
             scope = Scope(now.id, 0, Clock(math.inf))
             contexts = context_of(0, before.id), context_of(1, now.id)
-            text = criterion.render({**contexts[1].case.inputs, "expected": contexts[1].case.expected})
+            text = criterion(contexts[1].case)
             pairings[now.id] = await _judge_both_ways(partial(judges.ask, scope, spec), text, *contexts)
             calls.replayed += sum(call.replayed for call in scope.calls)
             calls.live += sum(not call.replayed for call in scope.calls)
@@ -119,8 +126,7 @@ async def prefer(store: Store, base: Run, new: Run, rubric: str, spec: ModelSpec
         for worker in workers:
             worker.cancel()
         await http.close()
-    groups = {id: case.group or (id,) for id, (_, case) in cases[1].items()}
-    return _tally(base, new, [pairings[now.id] for _, now in matched], groups, calls, unshared)
+    return _tally(base, new, [pairings[now.id] for _, now in matched], calls, unshared)
 
 
 async def _judge_both_ways(
@@ -129,7 +135,7 @@ async def _judge_both_ways(
     import asyncio
 
     case, old, fresh = new.case, _answer(base), _answer(new)
-    pairing = Pairing(case.id, None, None, len(old), len(fresh), "")
+    pairing = Pairing(case.id, None, None, len(old), len(fresh), "", group=case.group)
     if old == fresh or not old or not fresh:
         pairing.first = pairing.swapped = "tie" if old == fresh else "new" if fresh else "base"
         pairing.reason, pairing.judged = "the answers are the same" if old == fresh else "one run has no answer", False
@@ -160,14 +166,13 @@ def _answer(context: Context) -> str:
         return ""
 
 
-def _tally(
-    base: Run, new: Run, pairings: list[Pairing], groups: Mapping[str, Hashable], calls: Calls, unshared: Unshared
-) -> Preference:
+def _tally(base: Run, new: Run, pairings: list[Pairing], calls: Calls, unshared: Unshared) -> Preference:
     clusters: dict[Hashable, Pair] = {}
     for each in pairings:
         if each.choice:
-            lost, trials, won, _ = clusters.get(groups[each.id], (0, 0, 0, 0))
-            clusters[groups[each.id]] = (
+            cluster = each.group or (each.id,)
+            lost, trials, won, _ = clusters.get(cluster, (0, 0, 0, 0))
+            clusters[cluster] = (
                 lost + (each.choice == "base"),
                 trials + 1,
                 won + (each.choice == "new"),

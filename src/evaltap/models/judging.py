@@ -1,5 +1,6 @@
 """Calls to judges: constrained where the server can, retried until readable, and reused where the run allows."""
 
+import re
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -152,9 +153,11 @@ def _read(call: ModelCall, question: Question) -> Any:
     if call.reply.cut_short:
         raise Unreadable("its reply was cut short by the token limit; raise `max_tokens` under the judge's `model`")
     try:
-        return question.read(without_reasoning(call.reply.text))
+        text = without_reasoning(call.reply.text)
     except Unanswered as error:
         raise Unreadable(str(error)) from None
+    # A closing tag that the judge only quotes would hide all that it said before.
+    return question.read(call.reply.text if re.search(r"(?i)/(?:think|thought)>", question.user) else text)
 
 
 def _too_long() -> CheckError:
