@@ -314,3 +314,11 @@ class TestBetweenRuns:
         server.script = lambda _: "Both have a point."
         preference = judge_runs(*self.runs(), rubric=RUBRIC, model=model_of(server))
         assert (preference.errors, preference.ties, preference.exit_code) == (10, 1, 3)
+
+    def test_agents_that_say_the_same_are_judged_on_what_they_did(self, server):
+        call = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+        done = [{"role": "assistant", "content": "완료"}]
+        acted = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "ok"}, *done]
+        server.script = lambda request: json.dumps({"winner": "A" if "<answer_A>\nTool calls" in request.user else "B"})
+        runs = recorded_run({"c": done}), recorded_run({"c": acted})
+        assert judge_runs(*runs, rubric="task_completion", model=model_of(server)).wins == 1

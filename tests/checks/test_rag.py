@@ -231,3 +231,13 @@ def test_when_to_abstain_comes_from_the_case_or_an_empty_context():
 def test_outcomes(answer, expected, outcome):
     score = grade("rag_outcome", answer, expected, POOLS)
     assert (score.value, score.status == "passed") == (outcome, outcome == "correct and supported")
+
+
+def test_a_small_models_way_of_abstaining():
+    assert passes(
+        "abstains", "The captain is unknown, as it has not been mentioned in any source provided.", inputs=POOLS
+    )
+
+
+def test_the_context_column_may_have_capitals():
+    assert passes("supported", "The pool has six lanes.", inputs={"Context": "The pool has six lanes."})

@@ -78,3 +78,14 @@ def test_expand_writes_cases():
     write({"seeds.jsonl": [{"id": "a", "question": "Which city has the largest port?", "expected": "Busan"}]})
     rows = evaltap("expand", "seeds.jsonl", "--per-seed", "3").rows
     assert [(row["group"], row["expected"]) for row in rows] == [("a", "Busan")] * 3
+
+
+def test_an_app_that_parses_its_arguments_on_import_does_not_get_ours():
+    app = "import argparse\nargparse.ArgumentParser().parse_args()\ndef ask(q):\n    return q\n"
+    write(
+        {
+            "app.py": app,
+            "suite.yaml": {"target": {"python": "app.py:ask"}, "cases": [{"q": "a"}], "checks": [{"equals": "a"}]},
+        }
+    )
+    assert evaltap("run", "suite.yaml", "--json").json["passed"] == 1

@@ -136,7 +136,7 @@ def _ends(scale: int | list[int] | None, threshold: float | None) -> tuple[int, 
 
 def _shown(context: Context, kind: str | None, where: Location | None) -> dict[str, Any]:
     """Only what the rubric is about: the question or the expected answer would pass for a source."""
-    from evaltap.checks.judge_prompts import shown_input
+    from evaltap.checks.judge_prompts import shown_input, shown_tool_calls, shown_turns
 
     case, trace, answer = context.case, context.trace, as_text(context.answer).strip()
     if not answer:
@@ -149,12 +149,11 @@ def _shown(context: Context, kind: str | None, where: Location | None) -> dict[s
         return {"sources": listed, "answer": answer}
     if where and not sources:
         raise Unmet(f"there is no context at `{where.source}`")
-    calls = [f"{call.name}({as_text(call.arguments)}) -> {as_text(call.result)}" for call in trace.tool_calls]
     return {
         "input": shown_input(case),
-        "conversation": "\n".join(f"user: {turn.user}\nassistant: {as_text(turn.output)}" for turn in trace.turns),
+        "conversation": shown_turns(trace),
         "sources": listed,
-        "tool_calls": "\n".join(calls) if kind in ("task_completion", None) else None,
+        "tool_calls": shown_tool_calls(trace) if kind in ("task_completion", None) else None,
         "expected": case.expected if kind in ("correctness", "task_completion", None) else None,
         "answer": answer,
     }

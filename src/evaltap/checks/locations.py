@@ -69,7 +69,7 @@ def _prompt(context: Context) -> list[str]:
     from evaltap.wire import FORMATS
 
     inputs = context.case.inputs
-    asked = leaves([value for key, value in inputs.items() if key in _QUESTION_KEYS or len(inputs) == 1])
+    asked = leaves([value for key, value in inputs.items() if key.lower() in _QUESTION_KEYS or len(inputs) == 1])
     for call in reversed(context.trace.app_calls):
         if call.format in FORMATS and (messages := FORMATS[call.format].messages(call.request)):
             texts = [message.text for message in messages if message.role != "assistant"]

@@ -67,9 +67,10 @@ def listed_in(value: Any) -> Any:
 
 def _usual(context: Context) -> list[Any]:
     for holder in (context.case.inputs, context.trace.output, context.case.metadata):
+        by_name = {key.lower(): value for key, value in holder.items()} if isinstance(holder, dict) else {}
         for key in _CONTEXT_KEYS:
-            if isinstance(holder, dict) and key in holder:
-                return [data_or_text(holder[key])]
+            if key in by_name:
+                return [data_or_text(by_name[key])]
     return Location("tools").find(context)
 
 

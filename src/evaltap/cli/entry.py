@@ -60,6 +60,7 @@ def run_command() -> NoReturn:
         _fail(f"{error} See `evaltap --help`.", 2)
     if command.__module__.startswith("evaltap"):
         take_standard_output()
+        del sys.argv[1:]  # An app that parses its arguments on import must not be given ours.
     try:
         outcome = command(*arguments.args, **arguments.kwargs)
         if not sys.stdout.closed:  # An app may close it.
@@ -87,7 +88,7 @@ def _fail_with(error: BaseException) -> NoReturn:
 
 def _fail(message: str, exit_code: int) -> NoReturn:
     message = complain(message)
-    if "--json" in sys.argv:
+    if "--json" in sys.orig_argv:
         print_json({"error": message})
     _leave(exit_code)
 

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from evaltap.checks.judge import criterion_filler
-from evaltap.checks.judge_prompts import RUBRICS, question, shown_input
+from evaltap.checks.judge_prompts import RUBRICS, question, shown_input, shown_tool_calls, shown_turns
 from evaltap.checks.judge_replies import PAIRWISE, Verdict
 from evaltap.checks.sources import find_sources
 from evaltap.compare.pairing import match_cases
@@ -21,6 +21,7 @@ from evaltap.core.errors import CheckError, InputError, Unanswered
 from evaltap.core.question import Question
 from evaltap.core.run import Run
 from evaltap.core.summary import Calls, Interval
+from evaltap.core.trace import Trace
 from evaltap.models import ModelSpec
 from evaltap.models.judging import Judges
 from evaltap.stats.paired import Pair, compare_rates
@@ -136,6 +137,9 @@ async def _judge_both_ways(
 
     case, old, fresh = new.case, _answer(base), _answer(new)
     pairing = Pairing(case.id, None, None, len(old), len(fresh), "", group=case.group)
+    # What an agent did is part of its answer: two that both say "done" may differ in all else.
+    if old and fresh and (criterion == RUBRICS["task_completion"] or criterion not in RUBRICS.values()):
+        old, fresh = _with_steps(old, base.trace), _with_steps(fresh, new.trace)
     if old == fresh or not old or not fresh:
         pairing.first = pairing.swapped = "tie" if old == fresh else "new" if fresh else "base"
         pairing.reason, pairing.judged = "the answers are the same" if old == fresh else "one run has no answer", False
@@ -157,6 +161,11 @@ async def _judge_both_ways(
             pairing.reason = str(error) or "the judge timed out"
     pairing.first, pairing.swapped = choices
     return pairing
+
+
+def _with_steps(answer: str, trace: Trace) -> str:
+    steps = {"Conversation": shown_turns(trace), "Tool calls": shown_tool_calls(trace)}
+    return "".join(f"{title}:\n{text}\n\n" for title, text in steps.items() if text) + answer
 
 
 def _answer(context: Context) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from evaltap.core.answer import transcript_in
 from evaltap.core.check import Check, Context
 from evaltap.core.clock import Clock
 from evaltap.core.errors import CheckError, Unanswered
@@ -94,6 +95,8 @@ class Scoring:
         waiting = False
         for check in self._checks:
             try:
+                if check.needs_calls:
+                    _require_trajectory(self._context.trace)
                 scores = check.grade(self._context)
                 if not self._clock.restart() and check.runs_user_code:
                     raise TimeUp
@@ -153,6 +156,12 @@ class Scoring:
         if self._timed_out:
             result.flags = [*result.flags, TIMED_OUT]
         return result
+
+
+def _require_trajectory(trace: Trace) -> None:
+    """A live app that made no call has shown that. A recorded answer without its messages shows nothing."""
+    if trace.seconds is None and not trace.tool_calls and transcript_in(trace.output) is None:
+        raise CheckError("this recorded output has no messages, so its tool calls are unknown")
 
 
 def _add_usage(result: Result, trace: Trace) -> None:
