@@ -26,6 +26,7 @@ from evaltap.engine.session import Session
 from evaltap.store import Store
 from evaltap.suite import Suite
 from evaltap.tap import OUTSIDE, Tap, current_scope
+from evaltap.tap.budget import Budget
 from evaltap.tap.http import Http
 from evaltap.tap.replay import Replay
 from evaltap.targets.target import Target
@@ -39,6 +40,7 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     resume: bool = False
     description: str | None = None
     metadata: dict[str, Any] = {}
+    budget: Budget | None = None
 
 
 @asynccontextmanager
@@ -64,7 +66,7 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
             stack.callback(store.release, run.id)
         else:
             run.id, cases = store.new_id(), suite.cases
-        replay = Replay(store.replies, run.id, run.replay, run.repeats, resumed=bool(earlier), recording=recording)
+        replay = Replay(store.replies, run.id, run.replay, run.repeats, bool(earlier), recording, options.budget)
         tap, http = Tap(store, replay, variant, suite.high_stakes), Http()
         tap.stray_calls.update(run.stray_calls)
         tap.unknown_calls.update(run.unknown_calls)

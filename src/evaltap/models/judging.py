@@ -42,7 +42,7 @@ class Judges:
         self.concurrency = 1 if any(each.is_local for each in self._endpoints.values()) else HOSTED_CONCURRENCY
         self._http = http
         self._stored = Tap(store, replay)
-        self._live = Tap(store, Replay(store.replies, replay.run_id))
+        self._live = Tap(store, Replay(store.replies, replay.run_id, budget=replay.budget))
         self._clients: dict[bytes, ModelClient] = {}
         # By judge: which of our own settings its server has refused.
         self._refused: dict[bytes, set[str]] = {}

@@ -8,6 +8,7 @@ from evaltap.core.jsondata import content_hash, json_text, shared_prefix
 from evaltap.core.run import ReplayMode
 from evaltap.store import RecordedReply, ReplyKey
 from evaltap.store.replies import Replies
+from evaltap.tap.budget import Budget
 from evaltap.wire import Format
 
 _CANDIDATES = 40
@@ -31,6 +32,8 @@ class Replay(Struct, frozen=True):
     resumed: bool = False
     # The source under which a recording file was loaded.
     recording: str | None = None
+    # Caps the calls that no stored reply answers.
+    budget: Budget | None = None
 
     def find(self, key: ReplyKey, origin: str) -> RecordedReply | None:
         found = self.replies.find_in(self.run_id, key, any_case=False) if self.resumed else None

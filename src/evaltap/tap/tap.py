@@ -19,6 +19,7 @@ from evaltap.core.trace import ModelCall, Reply
 from evaltap.core.urls import is_local, public_url, split_url
 from evaltap.core.variant import Variant
 from evaltap.store import RecordedReply, ReplyKey, Store
+from evaltap.tap.budget import SPENT
 from evaltap.tap.exchange import Exchange, RawReply
 from evaltap.tap.high_stakes import HighStakes
 from evaltap.tap.prices import Price, Pricer
@@ -116,6 +117,10 @@ class Tap:
             scope.calls.remove(call)
             scope.faults[hashed] = self.replay.explain_miss(format, request, key)
             exchange.answer = _refusal(format, scope.faults[hashed])
+        elif self.replay.budget and not self.replay.budget.take(role):
+            self._end(exchange, _REFUSED, Reply(error=SPENT))
+            scope.faults[hashed] = SPENT
+            exchange.answer = _refusal(format, SPENT)
         else:
             if (pricer := self._pricers.get((origin, call.model))) is None:
                 with scope.clock.paused(), self.standing_still():
@@ -219,6 +224,8 @@ class Tap:
         self.stray_calls[public_url(exchange.url)] += 1
         if self.replay.mode == "offline":
             exchange.answer = _refusal(format, "Offline, and this call belongs to no case.")
+        elif self.replay.budget and not self.replay.budget.take("app"):
+            exchange.answer = _refusal(format, SPENT)
         return exchange
 
     def _meet_unknown(self, scope: Scope | None, url: str) -> Exchange | None:
@@ -229,6 +236,8 @@ class Tap:
             why = "it cannot be replayed offline"
         elif self.high_stakes:
             why = "it cannot be checked for high-stakes tools"
+        elif self.replay.budget:
+            why = "it cannot be held to a budget"
         elif scope is not None and scope.state == "stopped":
             why = "its case has ended"
         else:
