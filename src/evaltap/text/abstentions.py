@@ -15,7 +15,8 @@ _PHRASES = (
     r"(?:say|mention|state|specify|contain|include|provide|give|cover|answer|address|have|list)"
     r"|(?:says?|contains?|gives?|ha(?:s|ve)) no(?:thing)?)\b",
     rf"\bnone of the (?:\w+ )?{_SOURCES} (?:say|mention|state|contain|answer|cover)",
-    rf"(?:\bnot|n't) (?:been )?(?:\w+ly )?(?:{_TOLD} )?(?:in|by) (?:the|these|this|any(?: of the)?) (?:\w+ )?{_SOURCES}\b",
+    rf"(?:\bnot|n't) (?:been )?(?:\w+ly )?(?:{_TOLD} )?(?:in|by) "
+    rf"(?:the|these|this|any(?: of the)?) (?:\w+ )?{_SOURCES}\b",
     r"\b(?:no|not enough|insufficient) (?:\w+ )?(?:information|mention)\b|\bnot (?:mentioned|specified|stated)\b",
     r"\b(?:cannot|can't) be (?:determined|answered)\b|\A\W*(?:unknown|unanswerable|no answer|not found|n/a)\W*\Z",
     r"모르겠|모릅니다|몰라요|(?:알|답할|답변할|답변드릴|답변 드릴) ?수[가는]? ?없",
