@@ -67,7 +67,10 @@ async def run_grid(grid: Grid, store: Store, host: Loop, watch: Watch) -> Ablati
                     with_own_model.append((suite, name, variant))
     for suite, name, variant in sorted(with_own_model, key=lambda cell: cell[2].model or ""):
         await run_cell(suite, None, name, variant)
-    return tabulate(store, runs)
+    ablation = tabulate(store, runs)
+    ablation.id = store.new_id()
+    store.put_ablation(ablation.id, ablation)
+    return ablation
 
 
 def _by_prefix(session: Session) -> list[int]:

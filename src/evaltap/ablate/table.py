@@ -51,6 +51,8 @@ class Ablation(Struct):
     calls: Calls
     # Why some cell cannot be relied on.
     doubts: list[str]
+    # What the store keeps it under.
+    id: str = ""
 
     @property
     def exit_code(self) -> int:

@@ -13,15 +13,24 @@ _SHOWN = 10
 UNSCORED = "no check passed or failed this case"
 
 
+def reasons_of(result: Result) -> list[tuple[str, str]]:
+    """Each check and reason behind a result that is no pass."""
+    reasons = [(score.name, score.reason) for score in result.scores if score.status in ("failed", "error")]
+    return reasons or [("(app)", result.error) if result.error is not None else ("", UNSCORED)]
+
+
+def kind_of(reason: str) -> str:
+    return _SPECIFICS.sub("#", reason[:300])
+
+
 class Failures:
     def __init__(self) -> None:
         # By check and kind of reason: the count, and one example's position and reason.
         self._failures: dict[tuple[str, str], tuple[int, int, str]] = {}
 
     def add(self, position: int, result: Result) -> None:
-        reasons = [(score.name, score.reason) for score in result.scores if score.status in ("failed", "error")]
-        for check, reason in reasons or [("(app)", result.error) if result.error is not None else ("", UNSCORED)]:
-            key = (check, _SPECIFICS.sub("#", reason[:300]))
+        for check, reason in reasons_of(result):
+            key = (check, kind_of(reason))
             if key not in self._failures and len(self._failures) >= _MAX_DISTINCT:
                 key = (check, "")
             count, first, example = self._failures.get(key, (0, position, reason))

@@ -34,7 +34,7 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Heading(f"{comparison.new} against {comparison.base}")
     yield from (Line(doubt, "warn") for doubt in comparison.doubts)
     if comparison.cases:
-        yield from _verdict(comparison)
+        yield from verdict_blocks(comparison)
     for label, ids in (
         ("Broke", comparison.broke),
         ("Fixed", comparison.fixed),
@@ -61,7 +61,7 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
         yield Verbatim(comparison.prompt_diff, is_diff=True)
 
 
-def _verdict(comparison: Comparison) -> Iterator[Block]:
+def verdict_blocks(comparison: Comparison) -> Iterator[Block]:
     low, high = comparison.interval
     yield Line(
         f"{comparison.verdict.capitalize()}: {percent(comparison.before)} → {percent(comparison.after)} "

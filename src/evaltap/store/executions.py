@@ -5,12 +5,13 @@ So the tables need no index, and saving an execution touches few pages.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import structs
 
 from evaltap.core.case import Case
+from evaltap.core.jsondata import json_text
 from evaltap.core.score import Result
 from evaltap.core.trace import Trace
 from evaltap.store.database import Database
@@ -80,6 +81,32 @@ class Executions:
     def traced(self) -> Iterator[tuple[int, int]]:
         """The position and repeat of each stored trace."""
         return (row[:2] for row in self._rows("traces", "NULL", self._traces_base))
+
+    def scored(self) -> Iterator[tuple[int, int]]:
+        """The position and repeat of each stored result."""
+        return (row[:2] for row in self._rows("results", "NULL", self._base))
+
+    def scored_count(self) -> int:
+        query = f"SELECT count(*) FROM results WHERE slot BETWEEN ? AND ? AND slot & {_REPEAT_MASK} < ?"
+        return int(self._database.read(query, *_range(self._base), self._repeats)[0][0])
+
+    def trace_bytes(self) -> int:
+        query = "SELECT total(length(body)) FROM traces WHERE slot BETWEEN ? AND ?"
+        return int(self._database.read(query, *_range(self._traces_base))[0][0])
+
+    def locate(self, column: Literal["id", "hash"], values: Sequence[str]) -> list[tuple[int, str, str]]:
+        """The position, id and hash of the cases that have one of these values, in one scan."""
+        wanted = f"slot BETWEEN ? AND ? AND {column} IN (SELECT value FROM json_each(?))"
+        query = f"SELECT (slot - ?) >> {_REPEAT_BITS}, id, hash FROM cases WHERE {wanted} ORDER BY slot"
+        return self._database.read(query, self._base, *_range(self._base), json_text(values))
+
+    def case(self, position: int) -> Case | None:
+        body = self._one("cases", "body", self._base, position, 0)
+        return None if body is None else _decode_case(body)
+
+    def case_hash(self, position: int) -> str | None:
+        rows = self._database.read("SELECT hash FROM cases WHERE slot = ?", self._base | position << _REPEAT_BITS)
+        return rows[0][0] if rows else None
 
     def result(self, position: int, repeat: int) -> Result | None:
         body = self._one("results", "body", self._base, position, repeat)

@@ -1,12 +1,12 @@
 """Labels, the samples that were drawn for labelling, and calibrations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from evaltap.core.calibration import Calibration, JudgeStanding, Label, LabelSample
 from evaltap.core.check import check_name
-from evaltap.core.jsondata import content_hash
+from evaltap.core.jsondata import content_hash, json_text
 from evaltap.core.run import Run
 from evaltap.store.database import Database
 
@@ -27,6 +27,20 @@ class Labels:
         """Every label for this score's name, whichever run its output came from."""
         rows = self._database.read("SELECT body FROM labels WHERE name = ? ORDER BY output, labeller", check)
         return [msgspec.json.decode(body, type=Label) for (body,) in rows]
+
+    def on(self, checks: Sequence[str], outputs: Sequence[str]) -> list[Label]:
+        among = "IN (SELECT value FROM json_each(?))"
+        query = f"SELECT body FROM labels WHERE name {among} AND output {among}"
+        rows = self._database.read(query, json_text(checks), json_text(outputs))
+        return [msgspec.json.decode(body, type=Label) for (body,) in rows]
+
+    def counts(self) -> dict[str, int]:
+        """By the score's name."""
+        return dict(self._database.read("SELECT name, count(*) FROM labels GROUP BY name"))
+
+    def revision(self) -> object:
+        """Changes whenever a label or a sample is stored."""
+        return self._database.read("SELECT (SELECT max(rowid) FROM labels), (SELECT max(rowid) FROM samples)")
 
     def put_sample(self, sample: LabelSample) -> None:
         row = content_hash(sample), sample.population, self._database.encode(sample)

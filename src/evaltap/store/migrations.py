@@ -27,6 +27,7 @@ MIGRATIONS = [
     );
     CREATE INDEX replies_by_case ON replies (case_id)
     """,
+    "CREATE TABLE ablations (id TEXT PRIMARY KEY, body BLOB NOT NULL)",
 ]
 
 

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 
@@ -18,6 +18,11 @@ from evaltap.store.executions import Executions
 from evaltap.store.labels import Labels
 from evaltap.store.parts import Parts
 from evaltap.store.replies import Replies
+
+T = TypeVar("T")
+
+# In the store's folder, it holds the dashboard's address while one is open.
+DASHBOARD_FILE = "dashboard"
 
 _decode_run = msgspec.json.Decoder(Run).decode
 
@@ -75,9 +80,21 @@ class Store:
         traces = self._number_of(run.traces_from) if run.traces_from else run.number
         return Executions(self._database, self._parts, run.number, traces, run.repeats)
 
-    def runs(self, limit: int = -1) -> list[Run]:
+    def runs(self, limit: int = -1, *, offset: int = 0, suite: str | None = None) -> list[Run]:
         """Newest first."""
-        return self._select("ORDER BY number DESC LIMIT ?", limit)
+        of_suite = "(?3 ISNULL OR json_extract(CAST(body AS TEXT), '$.suite') = ?3)"
+        return self._select(f"AND {of_suite} ORDER BY number DESC LIMIT ?1 OFFSET ?2", limit, offset, suite)
+
+    def get(self, run_id: str) -> Run | None:
+        return next(iter(self._select("AND id = ?", run_id)), None)
+
+    def put_ablation(self, ablation_id: str, ablation: object) -> None:
+        self.commit("INSERT OR REPLACE INTO ablations VALUES (?, ?)", [(ablation_id, self._database.encode(ablation))])
+
+    def ablations(self, kind: type[T], *, only: str | None = None, limit: int = -1, offset: int = 0) -> list[T]:
+        """Newest first."""
+        query = "SELECT body FROM ablations WHERE ?1 ISNULL OR id = ?1 ORDER BY rowid DESC LIMIT ?2 OFFSET ?3"
+        return [msgspec.json.decode(body, type=kind) for (body,) in self._database.read(query, only, limit, offset)]
 
     def find(self, reference: str, suite: str | None = None) -> Run:
         """The run with this id, baseline name or unique prefix, or the `latest`.
