@@ -1,0 +1,1 @@
+"""Finds a better prompt for the unchanged app, and claims a gain only if held-out cases prove it."""

@@ -1,0 +1,154 @@
+"""Every model call of an optimisation: runs of the one engine, and questions to the proposer."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct, structs
+
+from evaltap.compare.comparing import compare_sides
+from evaltap.compare.side import side_of
+from evaltap.core.case import Case
+from evaltap.core.clock import Clock
+from evaltap.core.comparison import Comparison
+from evaltap.core.errors import AppError, InputError, Unavailable
+from evaltap.core.jsondata import content_hash
+from evaltap.core.run import Run
+from evaltap.core.score import Result
+from evaltap.core.trace import PROMPT_CUT, Reply, Trace
+from evaltap.core.variant import Variant
+from evaltap.engine.loops import OwnLoop, run_blocking
+from evaltap.engine.starting import RunOptions, open_run
+from evaltap.models import ModelClient, ModelSpec
+from evaltap.optimize.journal import Journal, Step
+from evaltap.store import Store
+from evaltap.suite import Suite
+from evaltap.tap import Scope, Tap
+from evaltap.tap.budget import Budget
+from evaltap.tap.http import Http
+from evaltap.tap.replay import Replay
+from evaltap.wire import Message
+
+_VARIANT = "candidate"
+# Room for retries. Where the calls for a case vary, the winner may also need more than the starting prompt did.
+_MARGIN, _MARGIN_IF_VARIED = 1.05, 1.3
+
+
+class OutOfCalls(Exception):
+    """The budget refused a call, so the step that made it says nothing about its prompt."""
+
+
+class Seen(Struct):
+    """A training case's first execution."""
+
+    case: Case
+    trace: Trace
+    result: Result
+
+
+class Trials:
+    """`store` is this optimisation's own, so replay never answers with a reply from before it."""
+
+    def __init__(
+        self, suite: Suite, store: Store, journal: Journal, budget: Budget, on_step: Callable[[int], None]
+    ) -> None:
+        self.suite, self.store, self.journal, self.budget = suite, store, journal, budget
+        self._on_step = on_step
+        # The calls up to the latest step. Plans rest on this, so that a resumed search retraces its path.
+        self.spent = 0
+
+    def run(self, variant: Variant, cases: Sequence[Case], repeats: int = 1, suite: Suite | None = None) -> Run:
+        part = part_of(suite or self.suite, list(cases), repeats, {_VARIANT: variant})
+        what = (part.name, variant, [case.id for case in cases], repeats)
+        return self.store.find(self._step(what, lambda: (run_blocking(self._run(part)), "")).value)
+
+    def compare(self, before: Run, after: Run) -> Comparison:
+        comparison = compare_sides(self.store, side_of(self.store, before), side_of(self.store, after))[0]
+        if before.summary and before.summary.check_errors:
+            comparison.doubts.append(f"A check broke in run {before.id}.")
+        return comparison
+
+    def cost_of(self, probe: Run, cases: Sequence[Case]) -> tuple[float, float]:
+        """The mean calls for a case, and how many to keep for one. Refuses a suite that gives nothing to go on."""
+        seen = self.observe(probe, cases)
+        # An app that crashes on what its model wrote may be cured by a better prompt.
+        is_curable = any(each.trace.error and any(call.reply.text for call in each.trace.app_calls) for each in seen)
+        if not is_curable and all(each.result.outcome == "error" for each in seen):
+            first = seen[0].result
+            cause = first.error or next(score.reason for score in first.scores if score.status == "error")
+            message = f"The first cases all ended in an error: {cause}"
+            raise InputError(message, "Make `evaltap run` work first.", place=probe.suite)
+        if not any(each.trace.app_calls for each in seen):
+            message = "The tap saw no model call, so it has no prompt to change."
+            raise InputError(message, "See docs/tap.md.", place=probe.suite)
+        calls = [len(each.trace.calls) + sum((each.result.judging or (0, 0))[:2]) for each in seen]
+        mean = (sum(calls) + sum(probe.stray_calls.values())) / len(calls)
+        return mean, mean * (_MARGIN if set(calls) == {1} else _MARGIN_IF_VARIED)
+
+    def observe(self, run: Run, cases: Sequence[Case]) -> list[Seen]:
+        stored = self.store.executions(run)
+        return [Seen(cases[at], stored.trace(at, 0) or Trace(), result) for at, _, result in stored.results()]
+
+    def shares(self, variant: Variant, cases: Sequence[Case]) -> list[float]:
+        """The share of its checks that each case passes."""
+        try:
+            run = self.run(variant, cases)
+        except InputError:
+            if not variant.replace:
+                raise
+            return [0.0] * len(cases)  # The text that it replaces is in none of these cases' prompts.
+        return [share_passed(result) for _, _, result in self.store.executions(run).results()]
+
+    def ask(self, spec: ModelSpec, prompt: str) -> Step:
+        def work() -> tuple[str, str]:
+            host = OwnLoop()
+            reply = run_blocking(host.wait(host.loop.create_task(self._ask(spec, prompt))))
+            return reply.text, reply.error or "its reply was cut short by the token limit" * reply.cut_short
+
+        return self._step(prompt, work)
+
+    def _step(self, what: object, work: Callable[[], tuple[str, str]]) -> Step:
+        key = content_hash(what)
+        if key not in self.journal.steps:
+            self.budget.refused = 0
+            value, problem = work()
+            if self.budget.refused:
+                self.spent = self.budget.spent
+                raise OutOfCalls
+            self.journal.steps[key] = Step(value, self.budget.spent, problem)
+            self.journal.save(self.store)
+            self._on_step(self.budget.spent)
+        self.spent = max(self.spent, self.journal.steps[key].spent)
+        return self.journal.steps[key]
+
+    async def _run(self, suite: Suite) -> str:
+        variant = None if suite.variants[_VARIANT] == Variant() else _VARIANT
+        options = RunOptions(variant=variant, replay="replay", budget=self.budget)
+        async with open_run(suite, self.store, OwnLoop(), options) as session:
+            await session.complete(enough=lambda *_: self.budget.refused > 0)
+            session.summarise()
+        return session.run.id
+
+    async def _ask(self, spec: ModelSpec, prompt: str) -> Reply:
+        import asyncio
+
+        http = Http()
+        try:
+            tap = Tap(self.store, Replay(self.store.replies, "proposer", "replay", budget=self.budget))
+            client = ModelClient(spec, tap, http, role="proposer")
+            async with asyncio.timeout(self.suite.timeout):
+                return await client.ask(Scope("proposer", 0, Clock(math.inf)), [Message("user", prompt)])
+        except (AppError, InputError, Unavailable, TimeoutError) as error:
+            return Reply(error=str(error) or "the call timed out")
+        finally:
+            await http.close()
+
+
+def part_of(suite: Suite, cases: list[Case], repeats: int, variants: dict[str, Variant]) -> Suite:
+    """Without the gate, whose tags a few cases may lack, and without replies recorded elsewhere."""
+    return structs.replace(suite, cases=cases, repeats=repeats, variants=variants, gate=None, recording=None)
+
+
+def share_passed(result: Result) -> float:
+    """A prompt that overflowed the context earns nothing, whatever came of it."""
+    judged = [score.status for score in result.scores if score.status not in ("skipped", "measured")]
+    return judged.count("passed") / len(judged) if judged and PROMPT_CUT not in result.flags else 0.0
