@@ -12,11 +12,16 @@ if TYPE_CHECKING:
     from evaltap.api.calibrating import sample_for_labels as sample_for_labels
     from evaltap.api.comparing import ablate_suites as ablate_suites
     from evaltap.api.comparing import compare_runs as compare_runs
+    from evaltap.api.comparing import html_report as html_report
     from evaltap.api.comparing import judge_runs as judge_runs
     from evaltap.api.comparing import list_prompts as list_prompts
     from evaltap.api.comparing import save_baseline as save_baseline
     from evaltap.api.evaluation import aevaluate as aevaluate
     from evaltap.api.evaluation import evaluate as evaluate
+    from evaltap.api.optimizing import dspy_examples as dspy_examples
+    from evaltap.api.optimizing import dspy_metric as dspy_metric
+    from evaltap.api.optimizing import optimize_suite as optimize_suite
+    from evaltap.api.optimizing import verify_adoption as verify_adoption
     from evaltap.api.results import Results as Results
     from evaltap.api.results import save_recording as save_recording
     from evaltap.api.running import get_run as get_run
@@ -32,18 +37,21 @@ if TYPE_CHECKING:
     from evaltap.core.trace import Trace as Trace
     from evaltap.expand import expand_cases as expand_cases
     from evaltap.expand import write_cases as write_cases
+    from evaltap.web.server import serve_dashboard as serve_dashboard
 
 # Each is imported when first used, so that `evaltap --help` and the pytest plugin load none of them.
 _EXPORTS = {
     "api.calibrating": ("calibrate_check", "calibrate_pairwise", "import_labels", "sample_for_labels"),
-    "api.comparing": ("ablate_suites", "compare_runs", "judge_runs", "list_prompts", "save_baseline"),
+    "api.comparing": ("ablate_suites", "compare_runs", "html_report", "judge_runs", "list_prompts", "save_baseline"),
     "api.evaluation": ("aevaluate", "evaluate"),
+    "api.optimizing": ("dspy_examples", "dspy_metric", "optimize_suite", "verify_adoption"),
     "api.results": ("Results", "save_recording"),
     "api.running": ("get_run", "list_runs", "run_suite", "run_suites", "score_run"),
     "core.case": ("Case",),
     "core.errors": ("EvaltapError", "InputError", "StoreError", "Unavailable"),
     "core.trace": ("Trace",),
     "expand": ("expand_cases", "write_cases"),
+    "web.server": ("serve_dashboard",),
 }
 
 __all__ = ["__version__", *(name for names in _EXPORTS.values() for name in names)]

@@ -108,6 +108,16 @@ def ablate_suites(
             raise Unavailable(store.secrets.mask_text(str(error))) from None
 
 
+def html_report(found: Comparison | Ablation, *, cases: int = 20) -> str:
+    """One file to share. A comparison's holds both outputs of up to `cases` cases of each kind of change."""
+    from evaltap.report.html.pages import ablation_report, comparison_report
+
+    if isinstance(found, Ablation):
+        return ablation_report(found)
+    with Store() as store:
+        return comparison_report(store, found, cases)
+
+
 def list_prompts(run: str | Results = "latest") -> list[Prompt]:
     """The system prompts, user templates and tool descriptions that the app sent, with their fixed parts."""
     with Store() as store:

@@ -9,6 +9,7 @@ from evaltap.core.errors import InputError
 from evaltap.core.gate import Decision
 from evaltap.report.blocks import Block, Heading
 from evaltap.report.run_view import decision_blocks
+from evaltap.store.store import DASHBOARD_FILE, default_home
 
 
 def joint_gate(runs: list[Results]) -> Decision:
@@ -32,9 +33,24 @@ def joint_document(runs: list[Results]) -> dict[str, Any]:
     return documents[0] if len(runs) == 1 else {"gate": joint_gate(runs), "suites": documents}
 
 
+def page_line(run_id: str) -> str:
+    """The link to a run's page if the dashboard is open, and otherwise the command that opens it."""
+    try:
+        return f"Dashboard: {(default_home() / DASHBOARD_FILE).read_text()}/runs/{run_id}"
+    except OSError:
+        return f"Dashboard: evaltap view {run_id}"
+
+
 def report_format(path: Path | None) -> ReportFormat:
     """The format that a file's name suggests."""
-    formats: dict[str, ReportFormat] = {"": "text", ".txt": "text", ".md": "markdown", ".json": "json", ".xml": "junit"}
+    formats: dict[str, ReportFormat] = {
+        "": "text",
+        ".txt": "text",
+        ".md": "markdown",
+        ".json": "json",
+        ".xml": "junit",
+        ".html": "html",
+    }
     suffix = path.suffix.lower() if path else ""
     if suffix not in formats:
         raise InputError(

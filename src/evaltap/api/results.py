@@ -24,7 +24,7 @@ from evaltap.store import Store
 from evaltap.text.templates import as_json
 from evaltap.usercode.arguments import ExampleView, RunView
 
-ReportFormat = Literal["text", "markdown", "json", "junit"]
+ReportFormat = Literal["text", "markdown", "json", "junit", "html"]
 ExportFormat = Literal["jsonl", "csv", "recording"]
 
 
@@ -144,6 +144,11 @@ class Results:
     def report(self, format: ReportFormat = "text", *, cases: int = 20) -> str:
         if format == "json":
             return inert_json(as_json(self.to_dict(), 2)) + "\n"
+        if format == "html":
+            from evaltap.report.html.pages import run_report
+
+            with Store(self._home) as store:
+                return run_report(store, self.run, self.gate, cases)
         return junit([self]) if format == "junit" else render(self.blocks(cases), format)
 
     def to_pandas(self) -> Any:

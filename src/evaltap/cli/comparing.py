@@ -6,6 +6,7 @@ import evaltap
 from evaltap.cli.output import (
     Concurrency,
     Finished,
+    Html,
     Json,
     Markdown,
     Offline,
@@ -27,6 +28,7 @@ def compare(
     *,
     tolerance: float | None = None,
     markdown: Markdown = None,
+    html: Html = None,
     json: Json = False,
 ) -> Finished:
     """Compare two runs case by case. Exits with 1 if the new one is significantly worse.
@@ -40,6 +42,8 @@ def compare(
 
     comparison = evaltap.compare_runs(base, new, tolerance=tolerance)
     print_document(comparison if json else None, list(comparison_blocks(comparison)), markdown)
+    if html:
+        write_text(evaltap.html_report(comparison), html)
     return Finished(comparison.exit_code)
 
 
@@ -108,6 +112,7 @@ def ablate(
     repeats: Repeats = None,
     concurrency: Concurrency = None,
     markdown: Markdown = None,
+    html: Html = None,
     json: Json = False,
 ) -> Finished:
     """Run suites under each variant and model, and compare each with the suite as written.
@@ -141,6 +146,8 @@ def ablate(
         complain("Interrupted. Add --replay to go on without making the finished calls again.")
         return Finished(3, left_work_running=True)
     print_document(ablation if json else None, list(ablation_blocks(ablation)), markdown)
+    if html:
+        write_text(evaltap.html_report(ablation), html)
     return Finished(ablation.exit_code)
 
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from evaltap.cli import calibrating, comparing, inspecting, running, starting
+from evaltap.cli import calibrating, comparing, inspecting, optimizing, running, starting, viewing
 from evaltap.cli.output import Finished, complain, exit_now, print_json, take_standard_output
 from evaltap.core.version import __version__
 
@@ -21,8 +21,10 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "ablate": comparing.ablate,
         "expand": comparing.expand,
     },
+    "Tune": {"optimize": optimizing.optimize},
     "Trust": {"label": calibrating.label, "calibrate": calibrating.calibrate},
     "Look": {
+        "view": viewing.view,
         "list": inspecting.list_runs,
         "show": inspecting.show,
         "prompts": inspecting.prompts,

@@ -58,7 +58,7 @@ def report(
     run: RunName = "latest",
     /,
     *,
-    format: Literal["text", "markdown", "json", "junit"] | None = None,
+    format: Literal["text", "markdown", "json", "junit", "html"] | None = None,
     out: OutFile = None,
     limit: int = 20,
     json: Json = False,
@@ -70,7 +70,7 @@ def report(
     format
         By default, what the file's name suggests, or text.
     limit
-        How many of the cases that did not pass to list.
+        How many of the cases that did not pass to list. HTML fills up with those that did.
     """
     from evaltap.api.reporting import report_format
 

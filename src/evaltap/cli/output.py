@@ -16,6 +16,7 @@ Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")
 RunName = Annotated[str, Parameter(help="An id, its first characters, a baseline's name, or latest.")]
 OutFile = Annotated[Path | None, Parameter(help="Write to this file.")]
 Markdown = Annotated[Path | None, Parameter(help="Also write the report to this file, as Markdown.")]
+Html = Annotated[Path | None, Parameter(help="Also write the report to this file, as a web page.")]
 Replay = Annotated[bool, Parameter(help="Reuse the stored reply of each identical model call.")]
 Offline = Annotated[bool, Parameter(help="Use stored replies only, and call no model.")]
 Recording = Annotated[Path | None, Parameter(help="Replay from this file too.")]

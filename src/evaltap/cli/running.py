@@ -114,6 +114,8 @@ def _conclude(runs: "list[Results]", json: bool, junit: Path | None, markdown: P
     gate = reporting.joint_gate(runs)
     blocks = list(reporting.joint_blocks(runs, cases=10 if markdown else 0)) if markdown or not json else []
     print_document(reporting.joint_document(runs) if json else None, blocks, markdown)
+    if not json:
+        complain("\n".join(reporting.page_line(each.id) for each in runs))
     if junit:
         write_text(results.junit(runs), junit)
     if gate.verdict == "invalid" and json:

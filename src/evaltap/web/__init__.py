@@ -1,0 +1,1 @@
+"""The dashboard: a local server of the store's pages."""

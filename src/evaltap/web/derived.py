@@ -1,0 +1,103 @@
+"""Indexes, comparisons and calibrations, kept beside the store.
+
+A small run's are made on the spot. A large run's are made by another process, which keeps the server quick and small.
+"""
+
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from evaltap.core.errors import InputError, StoreError
+from evaltap.core.jsondata import content_hash, json_text
+from evaltap.core.run import Run
+from evaltap.core.version import __version__
+from evaltap.store import Store
+from evaltap.store.index import RunIndex
+from evaltap.web.jobs import do_job
+
+T = TypeVar("T")
+
+_SMALL_EXECUTIONS = 500
+_SMALL_BYTES = 2_000_000
+_MOST_WORKERS = 2
+
+
+class NotReady(Exception):
+    """Another process is still working on it."""
+
+
+def finished_count(store: Store, run: Run) -> int:
+    return run.cases * run.repeats if run.status == "complete" else store.executions(run).scored_count()
+
+
+class Derived:
+    def __init__(self, home: Path) -> None:
+        self._folder = home / "views"
+        self._workers: dict[Path, subprocess.Popen[bytes]] = {}
+        self._lock = threading.Lock()
+
+    def index(self, store: Store, run: Run) -> RunIndex:
+        """It may still be filling."""
+        with self._lock:  # SQLite does not wait for the lock that a new file's journal needs.
+            path = self._path([run.id, "index"], _version(run), "db")
+            index = RunIndex(path)
+        if index.count() < finished_count(store, run):
+            self._work(store, [run], path, "index", run.id)
+        return index
+
+    def result(self, store: Store, kind: type[T], job: str, runs: list[Run], *arguments: str, state: object = 0) -> T:
+        """Of a job on the first of `runs`. It is done again when one of them, or `state`, changes."""
+        versions = [(_version(run), finished_count(store, run)) for run in runs]
+        path = self._path([runs[0].id, job, *arguments], (versions, state), "json")
+        if not path.exists():
+            self._work(store, runs, path, job, runs[0].id, *arguments)
+        if not path.exists():
+            raise NotReady
+        result: T | list[str] = msgspec.json.decode(path.read_bytes(), type=kind | list[str])
+        if isinstance(result, list):  # An error's message and fix.
+            raise InputError(result[0], result[1])
+        return result
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.terminate()
+            worker.wait()
+
+    def _path(self, subject: list[str], version: object, suffix: str) -> Path:
+        """Also clears away the subject's earlier versions."""
+        name = content_hash(subject)
+        path = self._folder / f"{name}-{content_hash((version, __version__))}.{suffix}"
+        if not path.exists():
+            self._folder.mkdir(exist_ok=True)
+            for old in self._folder.glob(f"{name}-*"):
+                if old.stem != path.stem:
+                    if worker := self._workers.pop(old, None):
+                        worker.terminate()
+                        worker.wait()
+                    old.unlink(missing_ok=True)
+        return path
+
+    def _work(self, store: Store, runs: list[Run], path: Path, *job: str) -> None:
+        if all(_is_small(store, run) for run in runs):
+            do_job(store, path, *job)
+            return
+        with self._lock:
+            if path in self._workers and self._workers[path].poll() is not None and self._workers.pop(path).returncode:
+                raise StoreError("Reading this run failed. The terminal of `evaltap view` says why.")
+            if path not in self._workers and sum(w.poll() is None for w in self._workers.values()) < _MOST_WORKERS:
+                # With -P, a file in the user's folder cannot stand in for a module of ours.
+                command = [sys.executable, "-P", "-m", "evaltap.web.jobs", str(store.home), str(path), *job]
+                self._workers[path] = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+
+
+def _version(run: Run) -> object:
+    """Resuming a run may score its stored traces again."""
+    return run.status, run.cases_hash, run.checks, run.evidence, json_text(run.summary)
+
+
+def _is_small(store: Store, run: Run) -> bool:
+    return run.cases * run.repeats <= _SMALL_EXECUTIONS and store.executions(run).trace_bytes() <= _SMALL_BYTES
