@@ -1,5 +1,6 @@
 """Commands that make a run."""
 
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -114,7 +115,7 @@ def _conclude(runs: "list[Results]", json: bool, junit: Path | None, markdown: P
     gate = reporting.joint_gate(runs)
     blocks = list(reporting.joint_blocks(runs, cases=10 if markdown else 0)) if markdown or not json else []
     print_document(reporting.joint_document(runs) if json else None, blocks, markdown)
-    if not json:
+    if not json and not sys.stderr.closed:  # An app may close it.
         complain("\n".join(reporting.page_line(each.id) for each in runs))
     if junit:
         write_text(results.junit(runs), junit)

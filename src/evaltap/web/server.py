@@ -142,6 +142,8 @@ async def _serve(application: web.Application, listener: socket.socket, on_ready
     loop.set_default_executor(ThreadPoolExecutor(4))
     with suppress(NotImplementedError, RuntimeError):  # Windows, or not the main thread.
         loop.add_signal_handler(signal.SIGTERM, stopped.set)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+            loop.add_signal_handler(signal.SIGHUP, stopped.set)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

@@ -14,7 +14,7 @@ Pieces = list[tuple[str, bool]]
 _MOST_FIELDS = 20
 _COMPARED_CHARACTERS = 3_000
 _CONTEXT_CHARACTERS = 300
-_WORD = re.compile(r"\w+\s*|\W")
+_WORD = re.compile(r" ?\w+|\W")
 _CLAIM = re.compile(r'(?:unsupported[a-z ]*:|\);) "(.{1,120}?)…?" \(', re.DOTALL)
 _INVENTED = re.compile(r'not in any tool result or input: "(.{1,120})"')
 
