@@ -6,6 +6,7 @@ and again once the server has read the runs: first at rest, and then while anoth
 
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -60,6 +61,12 @@ def pages_of(name, base, new, count):
     return {f"{name}: {page}": path for page, path in pages.items()}
 
 
+def peak_megabytes(pid):
+    """0 for a process that has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
+
+
 class Server:
     def __init__(self):
         command = [sys.executable, "-m", "evaltap", "view", "--port", "0", "--no-browser"]
@@ -70,8 +77,10 @@ class Server:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def peak_megabytes(self):
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    def worker_megabytes(self):
+        """The largest peak among the processes that are reading runs for it now."""
+        lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return max((peak_megabytes(pid) for each in lists for pid in each.read_text().split()), default=0)
 
     def ask(self, path):
         """Seconds, the server's CPU seconds, and whether the page was complete."""
@@ -83,18 +92,19 @@ class Server:
 
 
 def wait_until_read(server, pages):
-    """Seconds until each page was complete. A page that needs a whole run says so meanwhile."""
-    started, waits = time.perf_counter(), {}
-    for name, path in pages.items():
+    """Seconds until every page was complete, and the most memory seen in a worker, which is sampled."""
+    started, megabytes = time.perf_counter(), 0
+    for path in pages.values():
         while not server.ask(path)[2]:
-            time.sleep(0.5)
-        waits[name] = time.perf_counter() - started
-    return waits
+            for _ in range(10):
+                time.sleep(0.05)
+                megabytes = max(megabytes, server.worker_megabytes())
+    return time.perf_counter() - started, megabytes
 
 
 def measure(server, pages):
     first = {name: server.ask(path) for name, path in pages.items()}
-    waits = wait_until_read(server, pages)
+    waited, worker = wait_until_read(server, pages)
     at_rest = {name: server.ask(path) for name, path in pages.items()}
     writer = subprocess.Popen([sys.executable, "-c", WRITER])
     try:
@@ -112,7 +122,7 @@ def measure(server, pages):
         figures = [*(seconds for seconds, _, _ in answers), max(cpu for _, cpu, _ in answers)]
         print(f"| {name} | {' | '.join(f'{each * 1000:.0f}' for each in figures)} |")
     print(f"| The run that writes | | | {live[0] * 1000:.0f} | {live[1] * 1000:.0f} |")
-    print(f"\nEvery index, comparison and sample was ready after {max(waits.values()):.1f} s.")
+    print(f"\nEvery index, comparison and sample was ready after {waited:.1f} s. Largest worker: {worker:.0f} MB.")
     return max(live[0], *(seconds for answers in rows.values() for seconds, _, _ in answers))
 
 
@@ -124,7 +134,7 @@ def main():
         pages |= pages_of("1 MB outputs", *two_runs("long", 300, 103_000), 300)
         server = Server()
         try:
-            slowest, megabytes = measure(server, pages), server.peak_megabytes()
+            slowest, megabytes = measure(server, pages), peak_megabytes(server.process.pid)
         finally:
             server.process.terminate()
             server.process.wait()
