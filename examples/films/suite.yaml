@@ -1,4 +1,5 @@
 name: films
+recording: recording.jsonl  # for --offline
 target:
   python: agent.py:recommend
 cases: cases.csv

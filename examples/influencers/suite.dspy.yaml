@@ -1,5 +1,6 @@
 # All people and brands in the cases and the database are invented.
 name: influencers-dspy
+recording: recordings/dspy.jsonl  # for --offline
 target:
   python: app/pipeline.py:recommend
 cases: cases.en.jsonl

@@ -1,5 +1,6 @@
 # All people and brands in the cases and the database are invented.
 name: influencers
+recording: recordings/en.jsonl  # for --offline
 target:
   python: app/agent.py:recommend
 cases: cases.en.jsonl

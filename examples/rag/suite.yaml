@@ -1,4 +1,5 @@
 name: rag
+recording: recording.jsonl  # for --offline
 target:
   python: app.py:answer
 cases: cases.jsonl

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from evaltap import ablate_suites
+import pytest
+
+from evaltap import ablate_suites, run_suite
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -16,3 +18,19 @@ def test_the_ablation_table():
         row = ablation.cells[first : first + 5]
         figures = " | ".join(f"{cell.passed} ({cell.check_pass_rate:.0%})" for cell in row)
         assert f"| {row[0].model.partition(':')[2].upper()} | {row[0].suite} | {figures} |" in readme
+
+
+@pytest.mark.parametrize(
+    ("suite", "stated"),
+    [
+        ("films/suite.yaml", "{passed} of the {cases} answers"),
+        ("rag/suite.yaml", "{passed} of the {cases} answers"),
+        ("influencers/suite.yaml", "| `suite.yaml` | {passed} of {cases} | {calls} |"),
+        ("influencers/suite.dspy.yaml", "| `suite.dspy.yaml` | {passed} of {cases} | {calls} |"),
+    ],
+)
+def test_an_example_offline(suite, stated):
+    results = run_suite(EXAMPLES / suite, offline=True)
+    summary, readme = results.summary, (EXAMPLES / suite).with_name("README.md").read_text(encoding="utf-8")
+    assert [row["id"] for row in results.rows() if "Offline" in (row["error"] or "")] == []
+    assert stated.format(passed=summary.passed, cases=summary.cases, calls=summary.calls.replayed) in readme
