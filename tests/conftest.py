@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 from scripted_server import ScriptedServer
 
+from evaltap.usercode.loading import forget_imports
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -27,6 +29,8 @@ def own_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_API", "OPENAI_BASE", "ANTHROPIC_", "OLLAMA_", "GEMINI_", "EVALTAP_HOME")):
             monkeypatch.delenv(name)
+    yield
+    forget_imports()
 
 
 @pytest.fixture(scope="session")

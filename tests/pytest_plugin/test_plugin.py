@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -10,7 +11,9 @@ from evaltap import run_suite, save_baseline
 def pytest(*arguments):
     # Only our plugin, since the others in this environment take seconds to import.
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "evaltap", "-q", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    # Either would change what pytest prints.
+    env = {name: value for name, value in os.environ.items() if name not in ("CI", "PYTEST_ADDOPTS")}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60, check=False)
     return done.returncode, done.stdout.strip().rpartition("\n")[2].partition(" in ")[0], done.stdout
 
 

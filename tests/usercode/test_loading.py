@@ -88,3 +88,9 @@ def test_the_source_hash_follows_imports_and_ignores_comments():
     first = after({"lib/near.py": "N = 1"})
     assert after({"lib/near.py": "N = 1  # one", "other.py": "N = 2"}) == first
     assert len({first, after({"lib/near.py": "N = 2"}), after({"lib/__init__.py": "N = 3"})}) == 3
+
+
+def test_one_suites_folder_does_not_hide_anothers_file_of_that_name():
+    write({"one/app/part.py": "NAME = 'folder'", "one/main.py": "from app.part import NAME"})
+    write({"two/app.py": "NAME = 'file'", "two/main.py": "from app import NAME"})
+    assert [load_object("main.py:NAME", Path(folder)) for folder in ("one", "two")] == ["folder", "file"]

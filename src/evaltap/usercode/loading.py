@@ -56,11 +56,9 @@ class _Imports:
         )
 
     def forget(self) -> None:
-        for name in sys.modules.keys() - self.earlier:
-            module = sys.modules[name]
-            if self._holds(module):
-                _drop_bytecode(module)
-                del sys.modules[name]
+        later = sys.modules.keys() - self.earlier
+        for name in [name for name in later if self._holds(sys.modules[name]) or self._is_folder(sys.modules[name])]:
+            _drop_bytecode(sys.modules.pop(name))
         sys.path[:] = [entry for entry in sys.path if entry not in self._added]
 
     def _modules(self) -> dict[str, tuple[ModuleType, Path]]:
@@ -71,13 +69,26 @@ class _Imports:
         file = file_of(module)
         return file.endswith(".py") and file.startswith(tuple(self._roots)) and not is_library(file)
 
+    def _is_folder(self, module: ModuleType) -> bool:
+        """One of ours that was imported as a package, with no `__init__.py`."""
+        if file_of(module) or type(module) is not ModuleType:
+            return False
+        folders = vars(module).get("__path__") or ()
+        return any(each.startswith(tuple(self._roots)) and not is_library(f"{each}/") for each in folders)
+
 
 _current: list[_Imports] = []
 
 
+def forget_imports() -> None:
+    """Take the last suite's modules and folders out of this process."""
+    if _current:
+        _current.pop().forget()
+
+
 def _imports_for(folder: Path) -> _Imports:
     if _current and (_current[0].folder != folder or _current[0].is_stale()):
-        _current.pop().forget()
+        forget_imports()
     if not _current:
         _current.append(_Imports(folder))
     return _current[0]
