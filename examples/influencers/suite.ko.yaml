@@ -1,6 +1,6 @@
 # All people and brands in the cases and the database are invented.
 name: influencers-ko
-recording: recordings/ko.jsonl  # for --offline
+recording: recordings/ko.jsonl  # for --offline --split test
 target:
   python: app/agent.py:recommend
 cases: cases.ko.jsonl

@@ -89,3 +89,12 @@ def test_an_app_that_parses_its_arguments_on_import_does_not_get_ours():
         }
     )
     assert evaltap("run", "suite.yaml", "--json").json["passed"] == 1
+
+
+def test_one_split_runs_alone_and_cannot_stand_for_the_whole_suite():
+    whole = recorded_run({"a": {"said": "yes", "split": "Test"}, "b": {"said": "no", "split": "train"}})
+    part = evaltap("run", "--split", "test", "--json")
+    assert (part.code, part.json["cases"], part.json["suite"]) == (0, 1, "suite (test)")
+    assert evaltap("run", "--split", "test", "--against", whole.id).code == 3
+    assert evaltap("run", "--against", "latest", "--json").json["comparison"]["base"] == whole.id
+    assert "Did you mean `train`" in evaltap("run", "--split", "trian").text

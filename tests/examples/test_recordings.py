@@ -26,11 +26,12 @@ def test_the_ablation_table():
         ("films/suite.yaml", "{passed} of the {cases} answers"),
         ("rag/suite.yaml", "{passed} of the {cases} answers"),
         ("influencers/suite.yaml", "| `suite.yaml` | {passed} of {cases} | {calls} |"),
+        ("influencers/suite.ko.yaml", "`test` split | {passed} of {cases} | {calls} |"),
         ("influencers/suite.dspy.yaml", "| `suite.dspy.yaml` | {passed} of {cases} | {calls} |"),
     ],
 )
 def test_an_example_offline(suite, stated):
-    results = run_suite(EXAMPLES / suite, offline=True)
+    results = run_suite(EXAMPLES / suite, offline=True, split="test" if ".ko." in suite else None)
     summary, readme = results.summary, (EXAMPLES / suite).with_name("README.md").read_text(encoding="utf-8")
     assert [row["id"] for row in results.rows() if "Offline" in (row["error"] or "")] == []
     assert stated.format(passed=summary.passed, cases=summary.cases, calls=summary.calls.replayed) in readme

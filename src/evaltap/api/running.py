@@ -28,6 +28,7 @@ class RunSettings(TypedDict, total=False):
     """The options of `evaltap run`."""
 
     variant: str | None
+    split: str | None
     # A run, a baseline's name, or a baseline file.
     against: "str | Path | Results | None"
     stop_early: bool
@@ -80,6 +81,8 @@ def run_in_turn(suites: list[Suite], settings: RunSettings) -> Iterator[Results]
     )
     repeats, concurrency = settings.get("repeats"), settings.get("concurrency")
     suites = [adjusted(suite, repeats=repeats, concurrency=concurrency, recording=recording) for suite in suites]
+    if (split := settings.get("split")) is not None:
+        suites = [suite.only_split(str(split)) for suite in suites]
     with Store() as store:
         resumed = _resumed(store, suites, options.variant) if options.resume else {}
         # A mistake in the last suite must not wait for the first to end.

@@ -35,6 +35,7 @@ Junit = Annotated[Path | None, Parameter(help="Also write JUnit XML to this file
 def run(
     *suites: Path,
     variant: str | None = None,
+    split: str | None = None,
     against: Against = None,
     stop_early: bool = False,
     resume: bool = False,
@@ -55,6 +56,8 @@ def run(
         Suite files, or folders with a suite.yaml. By default suite.yaml. Every one must pass its gate.
     variant
         Run under one of the suite's variants.
+    split
+        Run only the cases of this split, such as test.
     stop_early
         With --against, stop once the verdict is all but certain. Such a run never passes.
     resume
@@ -65,6 +68,7 @@ def run(
 
     settings = RunSettings(
         variant=variant,
+        split=split,
         against=against,
         stop_early=stop_early,
         resume=resume,

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from evaltap.core.case import Case, for_each_case
 from evaltap.core.check import Check, Context
@@ -67,6 +67,14 @@ class Suite(Struct, kw_only=True):
         if name is not None and name not in self.variants:
             raise InputError(f"The suite `{self.name}` has no variant `{name}`.", did_you_mean(name, self.variants))
         return None if name is None else self.variants[name]
+
+    def only_split(self, split: str) -> "Suite":
+        """Under a name of its own, so that its runs are never resumed or held to as the whole suite's."""
+        cases = [case for case in self.cases if (case.split or "").casefold() == split.casefold()]
+        if not cases:
+            known = {case.split for case in self.cases if case.split}
+            raise InputError(f"No case of `{self.name}` is in the split `{split}`.", did_you_mean(split, known))
+        return structs.replace(self, name=f"{self.name} ({split.casefold()})", cases=cases)
 
     def checks_of(self, case: Case) -> list[Check]:
         return [*self.checks, *map(self._own_check, case.checks)] if case.checks else self.checks
