@@ -83,3 +83,8 @@ class Run(Struct, kw_only=True):
     decision: Decision | None = None
     # Scores of the run as a whole, from summary evaluators.
     summary_scores: list[Score] = []
+
+    @property
+    def label(self) -> str:
+        """The suite, and the variant if there is one."""
+        return f"{self.suite} ({self.variant})" if self.variant else self.suite

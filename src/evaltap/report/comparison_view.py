@@ -61,12 +61,15 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
         yield Verbatim(comparison.prompt_diff, is_diff=True)
 
 
+def _change(found: "Comparison | Preference") -> str:
+    low, high = map(points, found.interval)
+    return f"{points(found.difference)} points (95% interval {low} to {high}, p = {p_text(found.p_value)})"
+
+
 def verdict_blocks(comparison: Comparison) -> Iterator[Block]:
-    low, high = comparison.interval
     yield Line(
         f"{comparison.verdict.capitalize()}: {percent(comparison.before)} → {percent(comparison.after)} "
-        f"on {counted(comparison.cases, 'case')}, {points(comparison.difference)} points "
-        f"(95% interval {points(low)} to {points(high)}, p = {p_text(comparison.p_value)}).",
+        f"on {counted(comparison.cases, 'case')}, {_change(comparison)}.",
         _TONES[comparison.verdict],
     )
     if comparison.verdict == "same":
@@ -127,11 +130,9 @@ def _measure_row(name: str, measure: MeanDifference) -> list[str | Cell]:
 
 def preference_blocks(preference: "Preference") -> Iterator[Block]:
     yield Heading(f"{preference.new} against {preference.base}, by a judge")
-    low, high = preference.interval
     yield Line(
         f"{preference.verdict.capitalize()}: won {preference.wins:,}, lost {preference.losses:,}, "
-        f"tied {preference.ties:,}; {points(preference.difference)} points "
-        f"(95% interval {points(low)} to {points(high)}, p = {p_text(preference.p_value)}).",
+        f"tied {preference.ties:,}; {_change(preference)}.",
         _TONES[preference.verdict],
     )
     if preference.flips:

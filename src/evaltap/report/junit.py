@@ -16,7 +16,7 @@ _NOT_XML = re.compile("[\ufffe\uffff]")
 def junit_xml(runs: Iterable[tuple[Run, Decision, Iterable[Execution]]]) -> str:
     root = ElementTree.Element("testsuites")
     for run, decision, executions in runs:
-        name = _clean(run.suite + (f" ({run.variant})" if run.variant else ""))
+        name = _clean(run.label)
         suite = ElementTree.SubElement(root, "testsuite", name=name, timestamp=run.created[:19])
         for execution in executions:
             _add_execution(suite, name, execution, decision)

@@ -14,8 +14,7 @@ _LOG_EVERY_SECONDS = 30
 @contextmanager
 def show_progress(session: Session) -> Iterator[None]:
     run = session.run
-    label = run.suite + (f" ({run.variant})" if run.variant else "")
-    with _progress(label, session.ended, run.cases * run.repeats) as session.progress:
+    with _progress(run.label, session.ended, run.cases * run.repeats) as session.progress:
         yield
 
 

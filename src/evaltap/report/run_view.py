@@ -57,7 +57,7 @@ def run_blocks(run: Run, summary: Summary) -> Iterator[Block]:
     if run.judges:
         judged, cost = (
             summary.judge_calls,
-            "cost unknown" if summary.judge_cost is None else f"${summary.judge_cost:.4f}",
+            _cost(summary.judge_cost),
         )
         yield Line(f"Judge calls: {judged.live:,} live, {judged.replayed:,} replayed · {cost}", "dim")
     yield from _rate_table("Check", summary.checks)
@@ -80,9 +80,8 @@ def run_blocks(run: Run, summary: Summary) -> Iterator[Block]:
 
 
 def title(run: Run) -> str:
-    variant = f" ({run.variant})" if run.variant else ""
     scored = f", scoring {run.traces_from} again" if run.traces_from else ""
-    return f"{run.suite}{variant} · run {run.id}{scored}"
+    return f"{run.label} · run {run.id}{scored}"
 
 
 def decision_blocks(decision: Decision) -> Iterator[Line]:
@@ -102,7 +101,7 @@ def list_blocks(runs: list[tuple[Run, Summary]], baselines: list[tuple[str, str]
             [
                 " ".join([run.id, *names]),
                 datetime.fromisoformat(run.created).astimezone().strftime("%Y-%m-%d %H:%M"),
-                run.suite + (f" ({run.variant})" if run.variant else ""),
+                run.label,
                 ", ".join(dict.fromkeys(model.name for model in run.models)),
                 f"{summary.passed:,}/{summary.cases * summary.repeats:,}",
                 f"{percent(summary.pass_rate)} ({span(summary.interval)})",
@@ -110,6 +109,10 @@ def list_blocks(runs: list[tuple[Run, Summary]], baselines: list[tuple[str, str]
             ]
         )
     yield Table(["Run", "Started", "Suite", "Model", "Passed", "Rate", "Gate"], rows, (4,))
+
+
+def _cost(dollars: float | None) -> str:
+    return "cost unknown" if dollars is None else f"${dollars:.4f}"
 
 
 def _usage(run: Run, summary: Summary) -> str:
@@ -121,7 +124,7 @@ def _usage(run: Run, summary: Summary) -> str:
     if summary.tokens is not None:
         parts.append(counted(summary.tokens, "token"))
     if calls.live or calls.replayed:
-        parts.append("cost unknown" if summary.cost is None else f"${summary.cost:.4f}")
+        parts.append(_cost(summary.cost))
     if summary.latency:
         parts.append(f"median {duration(summary.latency.p50)}, p95 {duration(summary.latency.p95)}")
     return " · ".join(parts)

@@ -14,6 +14,7 @@ from evaltap.core.errors import InputError, Problem
 from evaltap.core.gate import Gate, Positive
 from evaltap.core.options import Problems, convert
 from evaltap.core.variant import Variant
+from evaltap.core.words import counted
 from evaltap.datasets import Document, load_yaml, read_cases
 from evaltap.models import ModelSpec
 from evaltap.suite.input_names import input_names
@@ -151,7 +152,7 @@ def _try_target(target: TargetSpec, folder: Path) -> None:
 def _check_recorded(written: Mapping[str, Any], outputs: int, spec: SuiteFile, problems: Problems) -> None:
     if "repeats" in written and spec.repeats != outputs:
         fix = "Remove `repeats`. For several outputs a case, map a column to `repeat`."
-        problems.add(f"Each case has {outputs} recorded output{'s' * (outputs > 1)}.", fix, "repeats")
+        problems.add(f"Each case has {counted(outputs, 'recorded output')}.", fix, "repeats")
     if spec.conversation:
         problems.add("Recorded outputs cannot hold a new conversation.", "Remove `conversation`.", "conversation")
 
