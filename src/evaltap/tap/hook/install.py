@@ -19,6 +19,7 @@ _WRAPPERS = {
     "urllib.request": "for_urllib:wrap",
     "dspy._vendor.lm15.transports": "for_dspy:wrap",
     "concurrent.futures.thread": "threads:wrap",
+    "asyncio.selector_events": "transports:wrap",
     "dspy.clients.cache": "caches:wrap_dspy",
     "langchain_core.language_models.chat_models": "caches:wrap_langchain_chat",
     "langchain_core.language_models.llms": "caches:wrap_langchain_text",
