@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from evaltap.tap.hook.patches import Method, Patches
-from evaltap.tap.hook.runs import listeners
+from evaltap.tap.hook.runs import is_in_app
 
 
 def wrap_dspy(module: Any, patches: Patches) -> None:
@@ -32,7 +32,7 @@ def wrap_langchain_text(module: Any, patches: Patches) -> None:
 
 def _returning(value: object, original: Method) -> Method:
     def method(*arguments: Any, **keywords: Any) -> Any:
-        return value if listeners()[1] else original(*arguments, **keywords)
+        return value if is_in_app() else original(*arguments, **keywords)
 
     return method
 
@@ -40,7 +40,7 @@ def _returning(value: object, original: Method) -> Method:
 def _uncached(global_cache: Callable[[], object], original: Method) -> Method:
     def generate(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
         is_cached = global_cache() is not None if model.cache is None else model.cache is not False
-        if is_cached and listeners()[1]:
+        if is_cached and is_in_app():
             model = model.model_copy(update={"cache": False})
         return original(model, *arguments, **keywords)
 

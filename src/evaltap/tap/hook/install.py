@@ -31,8 +31,8 @@ _patches = Patches()
 _wrapped: set[str] = set()
 
 
-def install(tap: Tap) -> Hook:
-    hook = Hook(tap)
+def install(tap: Tap, *, for_checks: bool = False) -> Hook:
+    hook = Hook(tap, for_checks)
     with _lock:
         runs.hooks = (*runs.hooks, hook)
         if _watcher not in sys.meta_path:
