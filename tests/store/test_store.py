@@ -1,5 +1,7 @@
 import asyncio
 import sqlite3
+import subprocess
+import sys
 import threading
 import tracemalloc
 from contextlib import closing
@@ -9,9 +11,10 @@ import pytest
 from commandline import evaltap, finish, start, write
 from echo_suites import app_suite, counts, echo_cases
 
-from evaltap import checks, evaluate, get_run, list_runs, run_suite
+from evaltap import checks, evaluate, get_run, list_runs, prune_store, run_suite
 from evaltap.core.errors import InputError, StoreError
 from evaltap.store import Store, migrations
+from evaltap.store.database import Database
 
 DATABASE = Path(".evaltap/store.db")
 
@@ -42,22 +45,29 @@ def test_a_run_waits_for_another_writer_and_the_wait_is_not_its_cases_time():
     assert [row["status"] for row in results.rows()] == ["passed"] * 4
 
 
-def test_a_store_from_a_newer_version_is_refused_unharmed():
+@pytest.mark.parametrize("ending", ["newer.close()", "os._exit(0)"], ids=["closed", "killed"])
+@pytest.mark.parametrize("journal", ["WAL", "DELETE"])
+def test_a_store_from_a_newer_version_is_refused_unharmed(journal, ending):
+    def files():  # The third is shared memory, which holds no data.
+        return {each.name: each.read_bytes() for each in DATABASE.parent.iterdir() if each.name != "store.db-shm"}
+
     DATABASE.parent.mkdir()
-    with closing(sqlite3.connect(DATABASE)) as newer:
-        newer.executescript("CREATE TABLE future (x); PRAGMA user_version = 999")
-    before = DATABASE.read_bytes()
-    with pytest.raises(StoreError, match="newer evaltap"):
-        echo_run()
-    assert DATABASE.read_bytes() == before
+    future = f"PRAGMA journal_mode = {journal}; CREATE TABLE future (x); PRAGMA user_version = 999"
+    script = f"import os, sqlite3; newer = sqlite3.connect('{DATABASE}'); newer.executescript({future!r}); {ending}"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    before = files()
+    for use in (echo_run, list_runs, lambda: prune_store(keep=0)):
+        with pytest.raises(StoreError, match="newer evaltap"):
+            use()
+    assert files() == before
 
 
 def test_a_migration_keeps_old_runs_and_a_failed_one_changes_nothing(monkeypatch):
     old, released = echo_run(), migrations.MIGRATIONS
-    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, "CREATE TABLE notes (x); NONSENSE"])
+    monkeypatch.setattr(Database.__init__, "__defaults__", ([*released, "CREATE TABLE notes (x); NONSENSE"],))
     with pytest.raises(StoreError):
         Store()
-    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, "CREATE TABLE notes (x)"])
+    monkeypatch.setattr(Database.__init__, "__defaults__", ([*released, "CREATE TABLE notes (x)"],))
     assert counts(get_run(old.id)) == (1, 0, 0)
 
 

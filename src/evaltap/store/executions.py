@@ -146,6 +146,11 @@ class Executions:
             first = rows[-1][0] + 1
 
 
+def slots_of(run_number: int) -> tuple[int, int]:
+    """The first and last slot that a run can have."""
+    return _range(run_number << _RUN_SHIFT)
+
+
 def _range(base: int) -> tuple[int, int]:
     return base, base + (1 << _RUN_SHIFT) - 1
 

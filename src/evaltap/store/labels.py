@@ -38,6 +38,12 @@ class Labels:
         """By the score's name."""
         return dict(self._database.read("SELECT name, count(*) FROM labels GROUP BY name"))
 
+    def human_work(self) -> set[tuple[str, str]]:
+        """With its score's name: each output that a person may have labelled, and each population that was sampled."""
+        labelled = "SELECT name, output FROM labels WHERE json_extract(CAST(body AS TEXT), '$.kind') != 'model'"
+        sampled = "SELECT json_extract(CAST(body AS TEXT), '$.check'), population FROM samples"
+        return set(self._database.read(f"{labelled} UNION {sampled}"))
+
     def revision(self) -> object:
         """Changes whenever a label or a sample is stored."""
         return self._database.read("SELECT (SELECT max(rowid) FROM labels), (SELECT max(rowid) FROM samples)")

@@ -4,6 +4,7 @@ A list becomes a chain of parts, each naming the one before it. Lists that begin
 parts, and a request holds only the hash of the last.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Any
@@ -16,15 +17,24 @@ from evaltap.store.database import Database
 
 # Below this, a value is cheaper to repeat than to refer to.
 _SHARED_FROM_BYTES = 400
-_CACHED_BYTES = 16 * 1024 * 1024
+_CACHED_BYTES = 8 * 1024 * 1024
+_ENTRY_BYTES = 200
 _LIST, _VALUE = "$list", "$value"
+_INSERT = "INSERT OR IGNORE INTO parts VALUES (?, ?, ?)"
+
+# Its parent's name, and its body.
+_Part = tuple[str | None, bytes]
 
 
 class Parts:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._known: dict[str, tuple[str | None, bytes]] = {}
-        self._known_bytes = 0
+        self._read: dict[str, _Part] = {}
+        # What this process has added, and so does not write again. Queued rows may still rely on the older ones.
+        self._added: dict[str, _Part] = {}
+        self._added_earlier: dict[str, _Part] = {}
+        self._read_bytes = self._added_bytes = 0
+        self._sweeps: int | None = None
 
     def pack(self, request: dict[str, Any]) -> dict[str, Any]:
         if len(to_json(request)) < _SHARED_FROM_BYTES and not any(map(_is_reference, request.values())):
@@ -50,10 +60,22 @@ class Parts:
 
     def add(self, parent: str | None, body: bytes) -> str:
         name = blake2b(body, digest_size=12, key=(parent or "").encode()).hexdigest()
-        if name not in self._known:
-            self._database.write("INSERT OR IGNORE INTO parts VALUES (?, ?, ?)", name, parent, body)
-            self._remember(name, parent, body)
+        if name not in self._added:
+            self._database.before_commit = self._outlast_sweeps
+            self._database.write(_INSERT, name, parent, body)
+            self._added[name] = parent, body
+            self._added_bytes += len(body) + _ENTRY_BYTES
         return name
+
+    def _outlast_sweeps(self) -> None:
+        """Another process may have pruned a part that no stored row used yet, but that a queued or later one does."""
+        [(sweeps,)] = self._database.read("SELECT sweeps FROM upkeep")
+        if sweeps != self._sweeps:
+            for name, part in (self._added_earlier | self._added).items():
+                self._database.write(_INSERT, name, *part)
+            self._sweeps = sweeps
+        if self._added_bytes > _CACHED_BYTES:
+            self._added_earlier, self._added, self._added_bytes = self._added, {}, 0
 
     def _pack_value(self, value: Any) -> Any:
         if isinstance(value, list) and value:
@@ -70,7 +92,7 @@ class Parts:
 
     def _chain(self, name: str | None, until: Iterable[str] = ()) -> Iterator[tuple[str, str | None, bytes]]:
         while name is not None and name not in until:
-            if (part := self._known.get(name)) is None:
+            if (part := self._added.get(name) or self._read.get(name)) is None:
                 self._database.commit()
                 rows = self._database.read("SELECT parent, body FROM parts WHERE hash = ?", name)
                 if not rows:
@@ -81,10 +103,15 @@ class Parts:
             name = part[0]
 
     def _remember(self, name: str, parent: str | None, body: bytes) -> None:
-        if self._known_bytes > _CACHED_BYTES:
-            self._known, self._known_bytes = {}, 0
-        self._known[name] = (parent, body)
-        self._known_bytes += len(body) + 200
+        if self._read_bytes > _CACHED_BYTES:
+            self._read, self._read_bytes = {}, 0
+        self._read[name] = (parent, body)
+        self._read_bytes += len(body) + _ENTRY_BYTES
+
+
+def parts_named_in(body: bytes) -> list[str]:
+    """The last part of each chain that a stored trace or reply refers to."""
+    return [name.decode() for name in re.findall(rb'\{"\$(?:list|value)":"(\w+)"\}', body)]
 
 
 def renamed(packed: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from evaltap.store.database import Database
 from evaltap.store.parts import Parts
 
-_INSERT = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)"
+_INSERT = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, strftime('%s'), ?)"
 _SELECT = "SELECT request_hash, repeat, nth, case_id, body FROM replies"
 
 
@@ -61,6 +61,10 @@ class Replies:
             *(key.request_hash, key.repeat, key.nth, key.case_id, *values),
         )
         return _decode(self._database.secrets.unmask(rows[0][0])) if rows else None
+
+    def exist(self, *sources: str) -> bool:
+        query = f"SELECT 1 FROM replies WHERE source IN ({', '.join('?' * len(sources))}) LIMIT 1"
+        return bool(self._database.read(query, *sources))
 
     def of_source(self, source: str) -> Iterator[tuple[ReplyKey, RecordedReply]]:
         """By case, and in the order of the calls."""

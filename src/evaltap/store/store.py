@@ -1,9 +1,7 @@
 """The store's folder and its runs."""
 
 import os
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -13,16 +11,21 @@ from evaltap.core.case import Case
 from evaltap.core.errors import InputError, StoreError
 from evaltap.core.run import Run
 from evaltap.core.secrets import Secrets
+from evaltap.core.words import some_of
 from evaltap.store.database import Database
 from evaltap.store.executions import Executions
 from evaltap.store.labels import Labels
+from evaltap.store.locks import Locks
 from evaltap.store.parts import Parts
 from evaltap.store.replies import Replies
+from evaltap.store.upkeep import Upkeep
 
 T = TypeVar("T")
 
 # In the store's folder, it holds the dashboard's address while one is open.
 DASHBOARD_FILE = "dashboard"
+# There too. All in it is derived from the store, and is made again when it is missing.
+VIEWS_FOLDER = "views"
 
 _decode_run = msgspec.json.Decoder(Run).decode
 
@@ -36,7 +39,7 @@ class Store:
         self.home = (home or default_home()).expanduser().absolute()
         try:
             is_new = not self.home.exists() or not any(self.home.iterdir())
-            (self.home / "locks").mkdir(parents=True, exist_ok=True)
+            self.home.mkdir(parents=True, exist_ok=True)
             # Never in a folder that holds the user's own files: git would ignore those too.
             if is_new:
                 (self.home / ".gitignore").write_text("*\n")
@@ -46,7 +49,8 @@ class Store:
         self.secrets.add_environment(os.environ)
         self._database = Database(self.home / "store.db", self.secrets)
         self._parts = Parts(self._database)
-        self._claims: dict[str, sqlite3.Connection] = {}
+        self.locks = Locks(self.home)
+        self.upkeep = Upkeep(self._database, self.locks)
         self.replies = Replies(self._database, self._parts)
         self.labels = Labels(self._database)
         self.commit = self._database.commit
@@ -55,11 +59,11 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for run_id in list(self._claims):
-            self.release(run_id)
+        self.locks.release_all()
         self._database.close()
 
     def new_id(self) -> str:
+        """Never that of a deleted run, whose row stays."""
         while self._database.read("SELECT 1 FROM runs WHERE id = ?", run_id := os.urandom(4).hex()):
             pass
         return run_id
@@ -72,11 +76,19 @@ class Store:
         run.number = self._number_of(run.id)
         self.executions(run).put_cases(cases, hashes)
         self.save(run)
+        # From here on, whoever deletes runs sees that this one needs those traces.
+        if run.traces_from and self._is_deleted(run.traces_from):
+            self.commit("UPDATE runs SET body = NULL WHERE id = ?", [(run.id,)])
+            raise _deleted(run.traces_from)
 
     def save(self, run: Run) -> None:
-        self.commit("UPDATE runs SET body = ? WHERE id = ?", [(self._database.encode(run), run.id)])
+        self.commit("UPDATE runs SET body = ? WHERE id = ? AND NOT deleted", [(self._database.encode(run), run.id)])
+        if self._is_deleted(run.id):
+            raise _deleted(run.id)
 
     def executions(self, run: Run) -> Executions:
+        if self._is_deleted(run.id):  # It would read as a run without a case.
+            raise _deleted(run.id)
         traces = self._number_of(run.traces_from) if run.traces_from else run.number
         return Executions(self._database, self._parts, run.number, traces, run.repeats)
 
@@ -109,13 +121,21 @@ class Store:
                 runs = ", ".join(f"{run.id} ({run.suite})" for run in found)
                 raise InputError(f"The baseline `{reference}` holds these runs: {runs}.", "Give one of their ids.")
         else:
-            found = self._select("AND ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 6", reference)
-        if len(found) > 1:
-            ids = ", ".join(run.id for run in found)
-            raise InputError(f"`{reference}` begins several runs: {ids}.", "Give more of the id.")
+            found = self._by_prefix(reference)
         if not found:
             raise InputError(f"There is no run `{reference}` in {self.home}.", "`evaltap list` shows the runs there.")
         return found[0]
+
+    def _by_prefix(self, prefix: str) -> list[Run]:
+        """Deleted runs count, or a prefix that meant one of them would come to mean another."""
+        begins = "?1 != '' AND substr(id, 1, length(?1)) = ?1"
+        rows = self._database.read(f"SELECT id, deleted FROM runs WHERE (deleted OR body NOTNULL) AND {begins}", prefix)
+        if len(rows) > 1:
+            ids = some_of([f"{run_id}{' (deleted)' * deleted}" for run_id, deleted in rows], 6)
+            raise InputError(f"`{prefix}` begins several runs: {ids}.", "Give more of the id.")
+        if rows and rows[0][1]:
+            raise _deleted(rows[0][0])
+        return self._select("AND id = ?", rows[0][0]) if rows else []
 
     def _latest_of(self, suite: str) -> list[Run]:
         of_suite = "json_extract(CAST(body AS TEXT), '$.suite', '$.status') = json_array(?, 'complete')"
@@ -125,7 +145,11 @@ class Store:
 
     def name_baseline(self, name: str, run: Run) -> None:
         """A name holds one run of each suite."""
-        self.commit("INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)", [(name, run.suite, run.id)])
+        self.commit(
+            "REPLACE INTO baselines SELECT ?, ?, id FROM runs WHERE id = ? AND NOT deleted", [(name, run.suite, run.id)]
+        )
+        if self._is_deleted(run.id):
+            raise _deleted(run.id)
 
     def baselines(self) -> list[tuple[str, str]]:
         """Each name and run id."""
@@ -133,29 +157,14 @@ class Store:
 
     def claim(self, run_id: str) -> None:
         """Become the run's only writer, until `release` or the end of this process."""
-        lock = self._try_lock(run_id)
-        if lock is None:
+        if not self.locks.take(run_id):
             raise InputError(f"Run {run_id} is still going in another process.", "Wait for it, or stop it first.")
-        self._claims[run_id] = lock
 
     def release(self, run_id: str) -> None:
-        if lock := self._claims.pop(run_id, None):
-            lock.close()
-            (self.home / "locks" / run_id).unlink(missing_ok=True)
+        self.locks.release(run_id)
 
-    def _try_lock(self, run_id: str) -> sqlite3.Connection | None:
-        # SQLite's file lock works on every system, and ends with the process however that dies.
-        try:
-            lock = sqlite3.connect(
-                self.home / "locks" / run_id, timeout=0.02, isolation_level=None, check_same_thread=False
-            )
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise StoreError(f"Cannot write to the store {self.home}: {error}.") from error
-            return None
-        return lock
+    def _is_deleted(self, run_id: str) -> bool:
+        return bool(self._database.read("SELECT 1 FROM runs WHERE id = ? AND deleted", run_id))
 
     def _number_of(self, run_id: str) -> int:
         number: int = self._database.read("SELECT number FROM runs WHERE id = ?", run_id)[0][0]
@@ -165,12 +174,18 @@ class Store:
         runs = []
         for number, body in self._database.read(f"SELECT number, body FROM runs WHERE body NOTNULL {clause}", *values):
             run = _decode_run(body)
-            if run.status == "running" and (lock := self._try_lock(run.id)):
-                with closing(lock):
-                    # It may have ended well since it was read.
-                    run = _decode_run(self._database.read("SELECT body FROM runs WHERE number = ?", number)[0][0])
-                if run.status == "running":
+            if run.status == "running" and not self.locks.is_held(run.id):
+                # It may have ended well since it was read, or been deleted.
+                [(body,)] = self._database.read("SELECT body FROM runs WHERE number = ?", number)
+                if body is None:
+                    continue
+                run = _decode_run(body)
+                if run.status == "running" and not self.locks.is_held(run.id):
                     run.status, run.stopped = "partial", "its process was killed"
             run.number = number
             runs.append(run)
         return runs
+
+
+def _deleted(run_id: str) -> InputError:
+    return InputError(f"Run {run_id} was deleted.", "`evaltap list` shows the runs that are left.")

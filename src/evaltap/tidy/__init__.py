@@ -1,0 +1,1 @@
+"""What may be deleted from the store, and deleting it."""
