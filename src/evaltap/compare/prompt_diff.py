@@ -7,9 +7,9 @@ from itertools import islice
 from evaltap.compare.pairing import PairedCase
 from evaltap.compare.prompts import CASES_READ, app_calls
 from evaltap.compare.side import Side, SideCase
-from evaltap.core.jsondata import content_hash, shared_prefix
+from evaltap.core.jsondata import content_hash, json_text, shared_prefix
 from evaltap.store import Store
-from evaltap.wire import FORMATS, tools_of
+from evaltap.wire import FORMATS, Message, tools_of
 
 _CASES_SAMPLED = 3
 _LONGEST_SAMPLE = 20_000
@@ -58,9 +58,13 @@ def _sent(store: Store, side: Side, case: SideCase) -> str:
     calls = app_calls(store.executions(side.run), side.cases.index(case))
     first, *others = [FORMATS[call.format].messages(call.request) for call in calls] or [[]]
     messages = [*first, *(each for later in others for each in later if each.role == "system")]
-    pieces = [f"[{message.role}]\n{message.text}" for message in messages]
+    pieces = [f"[{message.role}]\n{message.text or _calls_in(message)}" for message in messages]
     pieces += [f"[tool {tool.name}]\n{tool.description}" for tool in tools_of(calls)]
     return "\n".join(dict.fromkeys(pieces))
+
+
+def _calls_in(message: Message) -> str:
+    return "\n".join(f"{call.name}({json_text(call.arguments)})" for call in message.tool_calls)
 
 
 def _clipped(text: str) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from evaltap.core.trace import Reply, ToolCall
+from evaltap.core.variant import ToolUse
 from evaltap.wire import edit
 from evaltap.wire.body import UNFINISHED, BadReply, document, events, is_json, unreadable
 from evaltap.wire.fields import Json, Place, count, mapping, mappings, string, total
@@ -71,6 +72,11 @@ class Anthropic(ChatFormat):
 
     def _add_system(self, request: Json, text: str) -> bool:
         return edit.assign(request, "system", text)
+
+    def _tool_turns(self, use: ToolUse, call_id: str) -> list[Json]:
+        call = {"type": "tool_use", "id": call_id, "name": use.name, "input": use.arguments}
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": use.result, "is_error": False}
+        return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
 
     def _is_from_user(self, turn: Json) -> bool:
         return turn.get("role") == "user" and not _only_results(turn)

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import count
 from typing import Any, ClassVar
 
 from evaltap.core.errors import AppError
 from evaltap.core.jsondata import as_data, copy_containers, to_json
 from evaltap.core.trace import Reply, Tool
-from evaltap.core.variant import Example, Variant
+from evaltap.core.variant import Example, ToolUse, Variant
 from evaltap.wire import edit
 from evaltap.wire.body import BadReply, explain
 from evaltap.wire.fields import Json, Place, mappings, string
-from evaltap.wire.message import SYSTEM_ROLES, Message, role_of, tool_from
+from evaltap.wire.message import SYSTEM_ROLES, Message, arguments_text, role_of, tool_from
 
 _BOM = b"\xef\xbb\xbf"
 
@@ -58,6 +59,15 @@ class Format(ABC):
     def messages(self, request: Json) -> list[Message]:
         return []
 
+    def prompt_text(self, request: Json) -> str:
+        """The system prompt and the user's last message, which tell one agent's calls from another's."""
+        messages = self.messages(request)
+        last = [message for message in messages if message.role == "user"][-1:]
+        return "\n".join(message.text for message in (*(m for m in messages if m.role == "system"), *last))
+
+    def example_turns(self, examples: list[Example]) -> list[Json]:
+        return []
+
     def tools(self, request: Json) -> list[Tool]:
         return []
 
@@ -101,7 +111,25 @@ class PromptFormat(Format):
                 changed.add("model")
         return path, new, frozenset(changed)
 
+    def example_turns(self, examples: list[Example]) -> list[Json]:
+        # Nine letters and digits, which is the only kind of id that Mistral takes.
+        ids = (f"example{number:02}" for number in count(1))
+        turns = []
+        for example in examples:
+            steps = [turn for use in example.tools for turn in self._tool_turns(use, next(ids))]
+            turns += [self._turn("user", example.user), *steps, self._turn("assistant", example.assistant)]
+        return turns
+
     def _edit(self, request: Json, variant: Variant) -> Iterator[tuple[str, bool]]:
+        text = self.prompt_text(request) if variant.agents else ""
+        yield from self._edit_for_all(request, variant)
+        for index, agent in enumerate(variant.agents):
+            if agent.when in text:
+                changes = [changed for _, changed in self._edit_for_all(request, agent.as_variant())]
+                yield f"agents[{index}]", any(changes)
+                return
+
+    def _edit_for_all(self, request: Json, variant: Variant) -> Iterator[tuple[str, bool]]:
         if variant.system is not None:
             yield "system", self._set_system(request, variant.system)
         if variant.replace:
@@ -172,6 +200,15 @@ class PromptFormat(Format):
     def _turn(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}
 
+    def _tool_turns(self, use: ToolUse, call_id: str) -> list[Json]:
+        """A call and its result, as the vendor's SDK would send them back."""
+        function = {"name": use.name, "arguments": arguments_text(use.arguments)}
+        call = {"id": call_id, "type": "function", "function": function}
+        return [
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call_id, "content": use.result},
+        ]
+
     def _editable_turns(self, request: Json) -> list[Any]:
         turns: list[Any] = request[self.turns_key]
         return turns
@@ -185,8 +222,7 @@ class PromptFormat(Format):
         start = 0
         while start < len(turns) and isinstance(turns[start], dict) and self._is_system(turns[start]):
             start += 1
-        pairs = [(self._turn("user", shown.user), self._turn("assistant", shown.assistant)) for shown in examples]
-        turns[start:start] = [turn for pair in pairs for turn in pair]
+        turns[start:start] = self.example_turns(examples)
         return True
 
     def _set_model(self, path: str, request: Json, model: str) -> str:
@@ -208,12 +244,18 @@ class PromptFormat(Format):
         if not any(isinstance(holder.get(key), str) for holder, key, _ in self._ids(request)):
             return request
         request = {**request, self.turns_key: copy_containers(request[self.turns_key])}
+        for turn in self._turns(request):
+            self._respell_calls(turn)
         numbers: dict[str, int] = {}
         for holder, key, introduces in self._ids(request):
             # An id that only refers to what the server holds says which call a result answers, so it stays.
             if isinstance(name := holder.get(key), str) and (introduces or name in numbers):
                 holder[key] = numbers.setdefault(name, len(numbers))
         return request
+
+    def _respell_calls(self, turn: Json) -> None:
+        """Frameworks differ in how they send a tool call back. The same call must have one spelling."""
+        return
 
     def _ids(self, request: Json) -> Iterator[tuple[Json, str, bool]]:
         """Where volatile ids may be, and whether each introduces its id or refers to it."""

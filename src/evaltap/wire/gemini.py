@@ -6,6 +6,7 @@ from typing import Any
 
 from evaltap.core.jsondata import copy_containers, json_text
 from evaltap.core.trace import Reply, ToolCall
+from evaltap.core.variant import ToolUse
 from evaltap.wire import edit
 from evaltap.wire.body import UNFINISHED, BadReply, checked, document, events, parse, unreadable
 from evaltap.wire.fields import Json, Place, count, mapping, mappings, string, total
@@ -136,6 +137,11 @@ class Gemini(Google, PromptFormat):
 
     def _turn(self, role: str, text: str) -> Json:
         return {"role": "model" if role == "assistant" else role, "parts": [{"text": text}]}
+
+    def _tool_turns(self, use: ToolUse, call_id: str) -> list[Json]:
+        call = {"functionCall": {"name": use.name, "args": use.arguments}}
+        result = {"functionResponse": {"name": use.name, "response": {"result": use.result}}}
+        return [{"role": "model", "parts": [call]}, {"role": "user", "parts": [result]}]
 
     def _set_model(self, path: str, request: Json, model: str) -> str:
         from urllib.parse import quote

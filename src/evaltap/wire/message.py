@@ -89,6 +89,19 @@ def tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
     return ToolCall(string(name), arguments, string(call_id) or None)
 
 
+def arguments_text(arguments: object) -> str:
+    """Spaced as `json.dumps` does, since that is how frameworks send a call back."""
+    import json
+
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+def respace_arguments(call: Json) -> None:
+    if isinstance(call.get("arguments"), str):
+        with suppress(ValueError, RecursionError):
+            call["arguments"] = arguments_text(parse(call["arguments"]))
+
+
 def tool_from(definition: Json, schema: object) -> Tool:
     """A provider's built-in tool has no name, and goes by its type."""
     name = string(definition.get("name")) or string(definition.get("type"))

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 
 from evaltap.core.trace import Reply
-from evaltap.core.variant import Example
+from evaltap.core.variant import Example, ToolUse
 from evaltap.wire import edit
 from evaltap.wire.body import UNFINISHED, BadReply, document, unreadable
 from evaltap.wire.fields import Json, Place, count, mapping, string
@@ -86,6 +86,10 @@ class OllamaChat(_Generation, MessageList):
     def _message_in(self, chunk: Json) -> Json | None:
         return mapping(chunk.get("message")) or None
 
+    def _tool_turns(self, use: ToolUse, call_id: str) -> list[Json]:
+        call = {"function": {"name": use.name, "arguments": use.arguments}}
+        return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": use.result}]
+
     def _new_request(self, model: str, messages: list[Message]) -> Json:
         return super()._new_request(model, messages) | {"stream": False}
 
@@ -115,8 +119,14 @@ class OllamaGenerate(_Generation):
         # Ollama refuses a system prompt beside a raw one.
         return not request.get("raw") and edit.assign(request, "system", text)
 
+    def example_turns(self, examples: list[Example]) -> list[Json]:
+        return [{"prompt": _as_prompt(examples)}] if examples else []
+
     def _add_examples(self, request: Json, examples: list[Example]) -> bool:
         if request.get("context"):  # The earlier steps, and so the examples too.
             return False
-        shown = "".join(f"User: {example.user}\nAssistant: {example.assistant}\n\n" for example in examples)
-        return edit.assign(request, "prompt", shown + request["prompt"])
+        return edit.assign(request, "prompt", _as_prompt(examples) + request["prompt"])
+
+
+def _as_prompt(examples: list[Example]) -> str:
+    return "".join(f"User: {example.user}\nAssistant: {example.assistant}\n\n" for example in examples)

@@ -8,7 +8,7 @@ from evaltap.core.trace import Reply, ToolCall
 from evaltap.wire.body import DONE, UNFINISHED, BadReply, checked, document, events, is_json, unreadable
 from evaltap.wire.fields import Json, count, mapping, mappings, string
 from evaltap.wire.format import ChatFormat, Format
-from evaltap.wire.message import Message, role_of, text_of, tool_call, tool_result
+from evaltap.wire.message import Message, respace_arguments, role_of, text_of, tool_call, tool_result
 
 _DEPLOYMENT = "(?<=/deployments/)[^/]+"
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
@@ -109,6 +109,11 @@ class OpenAIChat(OpenAI, MessageList):
         reply.cut_short = choices[0].get("finish_reason") in ("length", "model_length")
         reply.model = string(completion.get("model")) or None
         read_usage(mapping(completion.get("usage")), "prompt_tokens", "completion_tokens", reply)
+
+    def _respell_calls(self, turn: Json) -> None:
+        for call in mappings(turn.get("tool_calls")):
+            respace_arguments(mapping(call.get("function")))
+            turn.setdefault("content", None)
 
     def _set_model(self, path: str, request: Json, model: str) -> str:
         return set_openai_model(path, request, model)

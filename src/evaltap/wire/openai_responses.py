@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from evaltap.core.trace import Reply, ToolCall
-from evaltap.core.variant import Example
+from evaltap.core.variant import Example, ToolUse
 from evaltap.wire.body import UNFINISHED, BadReply, checked, document, events, is_json, unreadable
 from evaltap.wire.fields import Json, Place, count, mapping, mappings, string
 from evaltap.wire.format import PromptFormat
-from evaltap.wire.message import Message, role_of, text_of, tool_call, tool_result
+from evaltap.wire.message import Message, arguments_text, respace_arguments, role_of, text_of, tool_call, tool_result
 from evaltap.wire.openai_chat import OpenAI, read_usage, set_openai_model
 
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -78,6 +78,12 @@ class OpenAIResponses(OpenAI, PromptFormat):
     def _text_part(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
 
+    def _tool_turns(self, use: ToolUse, call_id: str) -> list[Json]:
+        return [
+            {"type": "function_call", "call_id": call_id, "name": use.name, "arguments": arguments_text(use.arguments)},
+            {"type": "function_call_output", "call_id": call_id, "output": use.result},
+        ]
+
     def _editable_turns(self, request: Json) -> list[Any]:
         given = request.get("input")
         request["input"] = [self._turn("user", given)] if isinstance(given, str) else given or []
@@ -109,12 +115,31 @@ class OpenAIResponses(OpenAI, PromptFormat):
         # A namespace holds tools of its own.
         return [inner for tool in mappings(request.get("tools")) for inner in mappings(tool.get("tools")) or [tool]]
 
+    def replay_form(self, request: Json) -> Json:
+        request = super().replay_form(request)
+        items = request.get("input")
+        return {**request, "input": list(map(_in_short, items))} if isinstance(items, list) else request
+
+    def _respell_calls(self, turn: Json) -> None:
+        respace_arguments(turn)
+
     def _ids(self, request: Json) -> Iterator[tuple[Json, str, bool]]:
         for item in self._turns(request):
             yield item, "call_id", _is_call(item)
             # These are sent whole. The id of any other item may stand for content that the server holds.
             if "call_id" in item or ("role" in item and item.get("content")):
                 yield item, "id", True
+
+
+def _in_short(item: Any) -> Any:
+    """A message as the API's short form spells it."""
+    if not isinstance(item, dict) or item.get("type", "message") != "message" or "role" not in item:
+        return item
+    short = {key: value for key, value in item.items() if key != "type"}
+    match short.get("content"):
+        case [{"type": "input_text" | "output_text", "text": str(text), **rest}] if not any(rest.values()):
+            short["content"] = text
+    return short
 
 
 def _final_response(body: bytes) -> Json:
