@@ -5,54 +5,11 @@ from pathlib import Path
 import pytest
 import yaml
 from commandline import evaltap, finish, start, write
+from learning_models import app_suite, has_turns, is_proposal, learns_from_turns, right, rows
 from scripted_server import Answer
 from suites import prompt_suite
 
-from evaltap import InputError, dspy_examples, dspy_metric, optimize_suite, run_suite, verify_adoption
-
-APP = """
-    import json, pathlib, urllib.request
-
-    HERE = pathlib.Path(__file__).parent
-
-    def answer(q):
-        turns = HERE / "won" / "examples.json"
-        shown = json.loads(turns.read_text()) if turns.exists() else []
-        messages = [dict(role="system", content="분류하세요."), *shown, dict(role="user", content=f"문의: {q}")]
-        body = json.dumps(dict(model="small", messages=messages)).encode()
-        request = urllib.request.Request("URL", body, {"Content-Type": "application/json"})
-        return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
-"""
-
-
-def rows(train=8, validation=8, test=8):
-    splits = ["train"] * train + ["validation"] * validation + ["test"] * test
-    return [
-        {"q": f"{name}-case {n} ", "expected": ("사과", "기차")[n % 2], "split": name} for n, name in enumerate(splits)
-    ]
-
-
-def right(request):
-    return ("사과", "기차")[int(request.user.partition("-case ")[2].split()[0]) % 2]
-
-
-def has_turns(request):
-    return any(message["role"] == "assistant" for message in request.body["messages"])
-
-
-def is_proposal(request):
-    return "<prompt>" in request.user
-
-
-def learns_from_turns(request):
-    if is_proposal(request):
-        return "<prompt>Sort it.</prompt>"
-    return right(request) if has_turns(request) else "?"
-
-
-def app_suite(server, route="/v1/chat/completions"):
-    suite = {"target": {"python": "app.py:answer"}, "cases": rows(), "checks": ["equals"]}
-    write({"app.py": APP.replace("URL", server.url + route), "suite.yaml": suite})
+from evaltap import InputError, optimize_suite, run_suite, verify_adoption
 
 
 def test_an_unchanged_app_is_improved_and_then_sends_what_was_scored(server):
@@ -248,7 +205,7 @@ def test_failing_checks_become_a_contract(server):
     )
 
 
-def test_an_agents_passing_trace_is_shown_with_its_tool_calls(server):
+def test_an_agents_passing_trace_can_be_shown_as_text(server):
     def script(request):
         if is_proposal(request):
             return "<prompt>Finds a fruit or a vehicle.</prompt>"
@@ -294,49 +251,3 @@ def test_an_agents_passing_trace_is_shown_with_its_tool_calls(server):
 def test_bad_options(server, options, message):
     with pytest.raises(InputError, match=message):
         optimize_suite(prompt_suite(server, rows()), **options)
-
-
-def test_a_suite_serves_dspy(server):
-    dspy = pytest.importorskip("dspy")
-    suite = prompt_suite(server, rows(), checks=["equals", {"not_contains": "sorry"}])
-    examples, metric = dspy_examples(suite, output="label"), dspy_metric(suite)
-    assert [list(each.inputs().keys()) for each in examples if "train" in each.q] == [["q"]] * 8
-    wrong = dspy.Prediction(label="?")
-    assert metric(examples[0], dspy.Prediction(label=examples[0].label)) == 1
-    assert (metric(examples[0], wrong), metric(examples[0], wrong, [])) == (0.5, 0)
-
-    server.script = lambda request: "<label>\n사과\n</label>"
-    with dspy.context(lm=dspy.LM("openai/small", api_base=server.url, api_key="none", model_type="chat", cache=False)):
-        teacher = dspy.BootstrapFewShot(metric=metric, max_labeled_demos=0)
-        demos = teacher.compile(dspy.Predict("q -> label"), trainset=examples).demos
-    assert {demo.q for demo in demos} == {each.q for each in examples if each.label == "사과"}
-    with pytest.raises(InputError, match="needs the tap"):
-        dspy_metric(prompt_suite(server, rows(), checks=["no_loops"]))
-
-
-def test_a_dspy_programs_examples_are_in_its_own_format(server):
-    pytest.importorskip("dspy")
-
-    def script(request):
-        label = right(request) if has_turns(request) else "?"
-        return "" if is_proposal(request) else f"<label>\n{label}\n</label>"
-
-    server.script = script
-    program = f"""
-        import dspy
-
-        sort = dspy.Predict("q -> label")
-        sort.set_lm(dspy.LM("openai/small", api_base="{server.url}/v1", api_key="none", model_type="chat"))
-    """
-    cases = [row | {"q": row["q"].strip()} for row in rows()]
-    write(
-        {
-            "program.py": program,
-            "suite.yaml": {"target": {"python": "program.py:sort"}, "cases": cases, "checks": ["equals"]},
-        }
-    )
-    outcome = optimize_suite("suite.yaml", budget=60)
-    assert (outcome.verdict, outcome.calls) == ("improved", len(server.requests))
-    for example in outcome.variant.examples:
-        assert example.user.startswith("<q>\ntrain-case")
-        assert example.assistant.split("\n")[::2] == ["<label>", "</label>"]

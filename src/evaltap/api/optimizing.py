@@ -1,5 +1,6 @@
 """Optimise an app's prompt, verify its adoption, and lend a suite to DSPy."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,9 +12,11 @@ from evaltap.api.running import adjusted, load_suites
 from evaltap.checks.judge import judge_model
 from evaltap.core.errors import InputError
 from evaltap.optimize import delivery, dspy_bridge
-from evaltap.optimize.optimizing import Settings, optimize
+from evaltap.optimize.optimizing import optimize
 from evaltap.optimize.outcome import Optimization, Verification
+from evaltap.optimize.planning import Settings, spelled
 from evaltap.store import Store
+from evaltap.tap.budget import Amounts
 
 _PROGRESS_SECONDS = 15
 
@@ -21,7 +24,9 @@ _PROGRESS_SECONDS = 15
 def optimize_suite(
     suite: str | Path,
     *,
-    budget: int,
+    budget: int | None = None,
+    minutes: float | None = None,
+    dollars: float | None = None,
     proposer: str | dict[str, Any] | None = None,
     prompts: Sequence[str] = (),
     guards: Sequence[str | Path] = (),
@@ -29,18 +34,24 @@ def optimize_suite(
     resume: bool = False,
     out: str | Path | None = None,
     concurrency: int | None = None,
+    executor: str | None = None,
+    servers: Sequence[str] = (),
 ) -> Optimization:
-    """Search for a better prompt with at most `budget` model calls, and test the winner on held-out cases."""
-    if type(budget) is not int or budget < 1:
-        raise InputError("The budget is a number of model calls, from 1 up.", "Give one such as 500.")
+    """Search for a better prompt, and test the winner on held-out cases.
+
+    It stays within `budget` model calls, `minutes` and `dollars`, of which at least one must be given.
+    """
+    limit = _limit(budget, minutes, dollars)
     if out is not None and Path(out).exists() and (not Path(out).is_dir() or any(Path(out).iterdir())):
         raise InputError("This is not an empty folder.", "Choose a new one, so that nothing is lost.", place=str(out))
     paths = [suite, *([guards] if isinstance(guards, str | Path) else guards)]
-    loaded, *guarded = (adjusted(each, concurrency=concurrency) for each in load_suites(paths))
+    loaded, *guarded = (
+        adjusted(each, concurrency=concurrency, executor=executor, servers=servers) for each in load_suites(paths)
+    )
     named = [prompts] if isinstance(prompts, str) else prompts
-    settings = Settings(budget, judge_model(proposer) if proposer else None, named, guarded, seed, resume)
+    settings = Settings(limit, judge_model(proposer) if proposer else None, named, guarded, seed, resume)
     with Store() as store:
-        outcome, files = optimize(loaded, store.home, settings, _say, _progress(budget))
+        outcome, files = optimize(loaded, store.home, settings, _say, _progress(limit))
     if outcome.variant and outcome.comparison:
         files |= {"variant.yaml": delivery.variant_yaml(outcome.variant), "prompt.diff": outcome.comparison.prompt_diff}
     for name, text in files.items():
@@ -67,17 +78,28 @@ def dspy_metric(suite: str | Path) -> Callable[..., float]:
     return dspy_bridge.metric(load_suites([suite])[0])
 
 
+def _limit(calls: int | None, minutes: float | None, dollars: float | None) -> Amounts:
+    if calls is None and minutes is None and dollars is None:
+        raise InputError("An optimisation needs a limit.", "Give a budget of calls such as 500, minutes or dollars.")
+    if calls is not None and (type(calls) is not int or calls < 1):
+        raise InputError("The budget is a number of model calls, from 1 up.", "Give one such as 500.")
+    for name, value in (("minutes", minutes), ("dollars", dollars)):
+        if value is not None and not (type(value) in (int, float) and 0 < value < math.inf):
+            raise InputError(f"`{name}` must be a number above 0.")
+    return Amounts(calls or math.inf, 60 * (minutes or math.inf), dollars or math.inf)
+
+
 def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _progress(budget: int) -> Callable[[int], None]:
+def _progress(limit: Amounts) -> Callable[[Amounts], None]:
     said = monotonic()
 
-    def on_step(spent: int) -> None:
+    def on_step(spent: Amounts) -> None:
         nonlocal said
         if monotonic() - said > _PROGRESS_SECONDS:
-            _say(f"{spent:,} of at most {budget:,} model calls made.")
+            _say(f"Spent {spelled(spent, limit)}. The limit is {spelled(limit, limit)}.")
             said = monotonic()
 
     return on_step

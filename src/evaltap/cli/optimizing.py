@@ -4,6 +4,7 @@ from pathlib import Path
 
 import evaltap
 from evaltap.cli.output import Concurrency, Finished, Json, Markdown, complain, print_document
+from evaltap.cli.running import Executor, Servers
 
 
 def optimize(
@@ -11,6 +12,8 @@ def optimize(
     /,
     *,
     budget: int | None = None,
+    minutes: float | None = None,
+    dollars: float | None = None,
     proposer: str | None = None,
     proposer_url: str | None = None,
     prompt: list[str] | None = None,
@@ -21,6 +24,8 @@ def optimize(
     verify: bool = False,
     variant: str | None = None,
     concurrency: Concurrency = None,
+    executor: Executor = None,
+    server: Servers = None,
     markdown: Markdown = None,
     json: Json = False,
 ) -> Finished:
@@ -30,6 +35,10 @@ def optimize(
     ----------
     budget
         The most model calls to make, of any kind.
+    minutes
+        Start no model call after this long.
+    dollars
+        The most to spend on model calls.
     proposer
         The model that rewrites prompts. By default the app's own.
     proposer_url
@@ -52,18 +61,23 @@ def optimize(
     from evaltap.core.errors import InputError
     from evaltap.report.optimization_view import optimization_blocks, verification_blocks
 
-    if verify and budget is None:
+    has_limit = (budget, minutes, dollars) != (None, None, None)
+    if verify and not has_limit:
         verification = evaltap.verify_adoption(suite, variant=variant)
         print_document(verification if json else None, list(verification_blocks(verification)), markdown)
         return Finished(verification.exit_code)
-    if verify or budget is None:
-        raise InputError("Give either --budget or --verify.", "To search, give the most calls, such as --budget 500.")
+    if verify or not has_limit:
+        raise InputError(
+            "Give either a limit or --verify.", "To search, give --budget 500 (calls), --minutes or --dollars."
+        )
     if variant or (proposer_url and not proposer):
         raise InputError("--variant goes with --verify." if variant else "--proposer-url goes with --proposer.")
     try:
         outcome = evaltap.optimize_suite(
             suite,
             budget=budget,
+            minutes=minutes,
+            dollars=dollars,
             proposer={"name": proposer, "url": proposer_url} if proposer_url else proposer,
             prompts=prompt or (),
             guards=guard or (),
@@ -71,6 +85,8 @@ def optimize(
             resume=resume,
             out=out,
             concurrency=concurrency,
+            executor=executor,
+            servers=server or (),
         )
     except KeyboardInterrupt:
         complain("Interrupted. Add --resume to go on without making the finished calls again.")

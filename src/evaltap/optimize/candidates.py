@@ -1,112 +1,101 @@
 """A candidate prompt, and the variant that makes the app send it."""
 
-import re
-from collections.abc import Iterator, Sequence
-from itertools import count
+from typing import Any
 
-import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from evaltap.compare.prompts import Prompt
-from evaltap.core.jsondata import to_json
-from evaltap.core.variant import Example, Replacement, Variant
+from evaltap.core.variant import AgentEdit, Example, Variant
 from evaltap.core.words import counted
+from evaltap.optimize.prompts import Editable
+from evaltap.text.normalise import clip
+from evaltap.text.templates import as_text
 
-SLOT = re.compile(r"\{\{slot_\d+\}\}")
-
-
-class Editable(Struct, frozen=True):
-    """One of the app's prompts, with a numbered slot for each place that differs between cases."""
-
-    role: str
-    owner: str
-    # Empty for the system prompt of an app that sends none.
-    text: str
-
-    @classmethod
-    def of(cls, prompt: Prompt, sent: Sequence[str]) -> "Editable":
-        """`sent` is the text of the messages that it was found in."""
-        numbers, text = count(1), ""
-        for part in prompt.parts:
-            if part is None:
-                text += f"{{{{slot_{next(numbers)}}}}}"
-            else:
-                # The space after a slot's last word was counted with that word, but is the prompt's.
-                is_spaced = bool(text) and all(f" {part}" in each for each in sent if part in each)
-                text += " " * is_spaced + part
-        return cls(prompt.role, prompt.owner, text)
-
-    def replacements(self, new: str) -> list[Replacement]:
-        """One for each stretch of fixed text that `new`, which has the same slots, changes."""
-        pairs = zip(SLOT.split(self.text), SLOT.split(new), strict=True)
-        return [Replacement(old, part) for old, part in pairs if old and old != part]
+_RESULT_CHARACTERS = 200
+# What a chat template puts around a turn, counted as text.
+_TURN_BYTES = 15
 
 
-class Shot(Struct, frozen=True):
-    """An example made of a training case."""
+class Shot(Struct, frozen=True, eq=False):
+    """A training case as an example."""
 
     case: str
     label: str
-    user: str
-    assistant: str
-    # The tool calls that led to the answer, a line each. Turns cannot carry them.
-    steps: str = ""
+    # For each agent, by its `when`.
+    examples: dict[str, Example]
+    # The same for a DSPy program: a demo for each predictor, by name.
+    demos: dict[str, dict[str, Any]] = {}
+
+    @property
+    def size(self) -> int:
+        return max(map(_bytes_of, self.examples.values()))
+
+
+class Contract(Struct, frozen=True):
+    text: str
+    # The `when` of the agent that gives the answer.
+    agent: str = ""
+    # A small model may heed the end of the user's message more than the system prompt.
+    is_last: bool = False
 
 
 class Candidate(Struct, frozen=True):
     rewrites: tuple[tuple[Editable, str], ...] = ()
-    contract: str = ""
-    # A small model may heed the end of the user's message more than the system prompt.
-    contract_last: bool = False
+    contract: Contract | None = None
     shots: tuple[Shot, ...] = ()
     as_turns: bool = True
 
     def text_of(self, prompt: Editable) -> str:
         return dict(self.rewrites).get(prompt, prompt.text)
 
-    def variant(self) -> Variant:
-        added = [new for prompt, new in self.rewrites if not prompt.text]
-        added += [self.contract] if self.contract and not self.contract_last else []
-        if self.shots and not self.as_turns:
-            added += ["Examples:", *(f"Input: {s.user}\n{s.steps}Answer: {s.assistant}" for s in self.shots)]
-        return Variant(
-            replace=[each for prompt, new in self.rewrites for each in prompt.replacements(new)],
-            append_system="\n\n".join(added) or None,
-            append_user=self.contract if self.contract and self.contract_last else None,
-            examples=[Example(shot.user, shot.assistant) for shot in self.shots] if self.as_turns else [],
+    def rewritten(self, prompt: Editable, text: str) -> "Candidate":
+        return structs.replace(self, rewrites=tuple((dict(self.rewrites) | {prompt: text}).items()))
+
+    def edit_of(self, when: str) -> AgentEdit:
+        """All that it adds to one agent's calls."""
+        examples = [shot.examples[when] for shot in self.shots if when in shot.examples]
+        contract = self.contract if self.contract and self.contract.agent == when else Contract("")
+        added = [new for prompt, new in self.rewrites if not prompt.text and not when]
+        added += [] if contract.is_last else [contract.text]
+        added += ["Examples:", *map(_as_paragraph, examples)] if examples and not self.as_turns else []
+        return AgentEdit(
+            when,
+            append_system="\n\n".join(filter(None, added)) or None,
+            append_user=contract.text if contract.is_last else None,
+            examples=examples if self.as_turns else [],
+            # Whichever agents a few cases call, the others' examples do no harm.
+            optional=True,
         )
 
+    def variant(self, agents: list[str]) -> Variant:
+        """`agents` is the `when` of each, in the order in which they are told apart."""
+        edits = [self.edit_of(when) for when in agents if when]
+        while edits and edits[-1].as_variant() == Variant():
+            edits.pop()
+        replace = [each for prompt, new in self.rewrites for each in prompt.replacements(new)]
+        return structs.replace(self.edit_of("").as_variant(), replace=replace, agents=edits)
+
     def growth(self) -> int:
-        """How many bytes it adds to a request."""
-        variant = self.variant()
-        added = [variant.append_system or "", variant.append_user or "", *(each.new for each in variant.replace)]
-        added += [example.user + example.assistant for example in variant.examples]
-        return len("".join(added).encode()) - sum(len(each.old.encode()) for each in variant.replace)
+        """The most bytes that it adds to a request."""
+        rewritten = sum(len(new.encode()) - len(prompt.text.encode()) for prompt, new in self.rewrites)
+        contract = self.contract.text if self.contract else ""
+        return rewritten + len(contract.encode()) + sum(shot.size for shot in self.shots)
 
     def describe(self) -> str:
         parts = [f"rewritten {prompt.role} prompt" for prompt, _ in self.rewrites]
-        parts += [f"contract in the {'user' if self.contract_last else 'system'} prompt"] * bool(self.contract)
+        parts += [f"contract in the {'user' if self.contract.is_last else 'system'} prompt"] if self.contract else []
         parts += [f"{counted(len(self.shots), 'example')} as {'turns' if self.as_turns else 'text'}"] * bool(self.shots)
         return ", ".join(parts) or "the starting prompt"
 
-    def files(self, prompts: Sequence[Editable]) -> dict[str, str]:
-        """Each prompt that it changes, whole, and the turns."""
-        variant, files = self.variant(), {}
-        for prompt, name in zip(prompts, _file_names(prompts), strict=True):
-            added = {"system": variant.append_system, "user": variant.append_user}.get(prompt.role)
-            text = "\n\n".join(filter(None, (prompt.text and self.text_of(prompt), added)))
-            if text != prompt.text:
-                files[name] = text
-        if variant.append_user and not any(prompt.role == "user" for prompt in prompts):
-            files["user.txt"] = f"{{{{slot_1}}}}\n\n{variant.append_user}"
-        if variant.examples:
-            pairs = ((("user", each.user), ("assistant", each.assistant)) for each in variant.examples)
-            turns = [{"role": role, "content": text} for pair in pairs for role, text in pair]
-            files["examples.json"] = msgspec.json.format(to_json(turns)).decode() + "\n"
-        return files
+
+def tool_line(name: str, arguments: Any, result: Any) -> str:
+    return f"Tool call: {name}({as_text(arguments)}) -> {clip(as_text(result), _RESULT_CHARACTERS)}\n"
 
 
-def _file_names(prompts: Sequence[Editable]) -> Iterator[str]:
-    stems = [f"tool-{re.sub(r'[^A-Za-z0-9_]', '_', p.owner)[:60]}" if p.role == "tool" else p.role for p in prompts]
-    for at, stem in enumerate(stems):
-        yield f"{stem}-{stems[: at + 1].count(stem)}.txt" if stems.count(stem) > 1 else f"{stem}.txt"
+def _as_paragraph(example: Example) -> str:
+    steps = "".join(tool_line(use.name, use.arguments, use.result) for use in example.tools)
+    return f"Input: {example.user}\n{steps}Answer: {example.assistant}"
+
+
+def _bytes_of(example: Example) -> int:
+    steps = [text for use in example.tools for text in (use.name + as_text(use.arguments), use.result)]
+    return sum(len(text.encode()) + _TURN_BYTES for text in (example.user, *steps, example.assistant))

@@ -3,18 +3,15 @@
 from pathlib import Path
 
 import msgspec
-from msgspec import structs
 
 from evaltap.core.errors import InputError
-from evaltap.core.run import Run
 from evaltap.core.trace import Trace
 from evaltap.core.urls import split_url
 from evaltap.core.variant import Variant
-from evaltap.engine.loops import OwnLoop, run_blocking
-from evaltap.engine.starting import RunOptions, open_run
+from evaltap.engine.loops import run_blocking
 from evaltap.optimize.journal import journals
 from evaltap.optimize.outcome import Verification
-from evaltap.optimize.trials import part_of
+from evaltap.optimize.trials import part_of, run_offline
 from evaltap.store import Store
 from evaltap.suite import Suite
 from evaltap.tap.replay import request_hash
@@ -38,9 +35,9 @@ def verify(suite: Suite, home: Path, variant: str | None) -> Verification:
     with Store(journal.folder(home)) as store:
         proof = store.find(journal.proof)
         scored = store.executions(proof)
-        cases = [structs.replace(case, checks=()) for case in scored.cases(unmask=True)]
-        bare = structs.replace(part_of(suite, cases, proof.repeats, suite.variants), checks=[], evidence=None)
-        adopted = store.executions(run_blocking(_run_offline(bare, store, variant)))
+        cases = list(scored.cases(unmask=True))
+        part = part_of(suite, cases, proof.repeats, suite.variants)
+        adopted = store.executions(run_blocking(run_offline(part, store, variant)))
         same, different = 0, {}
         for position, repeat in scored.traced():
             then, now = scored.trace(position, repeat), adopted.trace(position, repeat)
@@ -53,13 +50,6 @@ def verify(suite: Suite, home: Path, variant: str | None) -> Verification:
             else:
                 same += 1
     return Verification(journal.id, same, different)
-
-
-async def _run_offline(suite: Suite, store: Store, variant: str | None) -> Run:
-    async with open_run(suite, store, OwnLoop(), RunOptions(variant=variant, replay="offline")) as session:
-        await session.complete()
-        session.summarise()
-    return session.run
 
 
 def _requests(trace: Trace) -> list[str]:

@@ -8,60 +8,72 @@ from random import Random
 from evaltap.core.answer import answer_of
 from evaltap.core.case import Case
 from evaltap.core.errors import Unanswered
-from evaltap.core.trace import Trace
+from evaltap.core.trace import ModelCall, Trace
+from evaltap.core.variant import Example, ToolUse
 from evaltap.optimize.candidates import Shot
+from evaltap.optimize.prompts import Agent, agent_of, prompted_calls
 from evaltap.optimize.splits import in_turns, labeller
 from evaltap.optimize.trials import Seen
-from evaltap.text.normalise import clip
 from evaltap.text.templates import as_text
-from evaltap.wire import FORMATS
-
-_MOST_CHARACTERS = 8_000
-_RESULT_CHARACTERS = 200
+from evaltap.wire import FORMATS, tool_calls_of
 
 
-def shots_from(train: Sequence[Case], seen: Sequence[Seen]) -> list[Shot]:
+def shots_from(train: Sequence[Case], seen: Sequence[Seen], agents: Sequence[Agent]) -> list[Shot]:
     """A case that has not run gets its message from the app's template, and so costs no call."""
-    asked = {each.case.id: text for each in seen if (text := user_message(each.trace))}
-    passed = {each.case.id: each.trace for each in seen if each.result.outcome == "passed" and each.trace.app_calls}
+    last = answerer(seen, agents)
+    finals = {each.case.id: calls[-1] for each in seen if (calls := prompted_calls(each.trace))}
+    asked = {id: _user_message(call) for id, call in finals.items() if last and agent_of(call, agents) == last}
+    passed = {each.case.id: _shown_by(each.trace, agents) for each in seen if each.result.outcome == "passed"}
     render, (before, after), label = _template(seen, asked), _wrapping(seen), labeller(train)
     # A bare answer would teach an agent to skip its tools.
     uses_tools = any(each.trace.tool_calls for each in seen)
     shots = []
     for case in train:
-        user = asked.get(case.id) or render(case)
-        if user and (trace := passed.get(case.id)) and (said := trace.app_calls[-1].reply.text.strip()):
-            shots.append(Shot(case.id, label(case), user, said, tool_steps(trace)))
-        elif user and as_text(case.expected) and not uses_tools:
-            shots.append(Shot(case.id, label(case), user, before + as_text(case.expected) + after))
+        user, answer = asked.get(case.id) or render(case), as_text(case.expected)
+        if examples := passed.get(case.id):
+            shots.append(Shot(case.id, label(case), examples))
+        elif last and user and answer and not uses_tools:
+            shots.append(Shot(case.id, label(case), {last.when: Example(user, before + answer + after)}))
     return shots
 
 
-def draw(pool: Sequence[Shot], size: int, dice: Random, first: Sequence[Shot] = ()) -> tuple[Shot, ...]:
-    """`first`, and then as many of each label as of any other, in no order that a model could follow."""
-    shuffled = dice.sample(list(pool), len(pool))
-    chosen: dict[str, Shot] = {}
-    room = _MOST_CHARACTERS
-    ranked = in_turns({shot.case: shot for shot in (*first, *shuffled)}.values(), lambda shot: shot.label)
+def answerer(seen: Sequence[Seen], agents: Sequence[Agent]) -> Agent | None:
+    """The agent that most often has the last word."""
+    last = Counter(agent_of(calls[-1], agents) for each in seen if (calls := prompted_calls(each.trace)))
+    return max(last, key=last.__getitem__, default=None)
+
+
+def draw(pool: Sequence[Shot], size: int, room: int, dice: Random, first: Sequence[Shot] = ()) -> tuple[Shot, ...]:
+    """`first`, and then as many of each label as of any other, in no order that a model could follow.
+
+    `room` is in bytes.
+    """
+    chosen: dict[Shot, None] = {}
+    ranked = in_turns(dict.fromkeys((*first, *dice.sample(pool, len(pool)))), lambda shot: shot.label)
     for shot in (*first, *ranked):
-        length = len(shot.user) + len(shot.steps) + len(shot.assistant)
-        if len(chosen) < size and length <= room and shot.case not in chosen:
-            chosen[shot.case] = shot
-            room -= length
-    return tuple(dice.sample(list(chosen.values()), len(chosen)))
+        if len(chosen) < size and shot.size <= room and shot not in chosen:
+            chosen[shot] = None
+            room -= shot.size
+    return tuple(dice.sample(list(chosen), len(chosen)))
 
 
-def user_message(trace: Trace) -> str:
-    for call in trace.app_calls:
-        if said := [each.text for each in FORMATS[call.format].messages(call.request) if each.role == "user"]:
-            return said[-1]
-    return ""
+def _shown_by(trace: Trace, agents: Sequence[Agent]) -> dict[str, Example]:
+    """Each agent's last exchange."""
+    calls, examples = [call for call in prompted_calls(trace) if call.reply.error is None], {}
+    for agent in agents:
+        if own := [call for call in calls if agent_of(call, agents) == agent]:
+            user, said = _user_message(own[-1]), own[-1].reply.text.strip()
+            made = tool_calls_of([call for call in own if _user_message(call) == user])
+            sound = [each for each in made if isinstance(each.arguments, dict) and each.result and not each.failed]
+            if user and said and bool(sound) == bool(made):
+                uses = [ToolUse(each.name, each.arguments, as_text(each.result)) for each in sound]
+                examples[agent.when] = Example(user, said, uses)
+    return examples
 
 
-def tool_steps(trace: Trace) -> str:
-    return "".join(
-        f"Tool call: {call.name}({as_text(call.arguments)}) -> {clip(as_text(call.result), _RESULT_CHARACTERS)}\n"
-        for call in trace.tool_calls
+def _user_message(call: ModelCall) -> str:
+    return next(
+        (each.text for each in reversed(FORMATS[call.format].messages(call.request)) if each.role == "user"), ""
     )
 
 
@@ -85,14 +97,14 @@ def _template_of(case: Case, message: str) -> Callable[[Case], str]:
 
 
 def _wrapping(seen: Sequence[Seen]) -> tuple[str, str]:
-    """What the model mostly writes around the answer that the app returns, such as DSPy's field markers."""
+    """What the model mostly writes around the answer that the app returns, such as a tag."""
     found = Counter[tuple[str, str]]()
     for each in seen:
         try:
             answer = as_text(answer_of(each.trace.output)).strip()
         except Unanswered:
             continue
-        if answer and each.trace.app_calls:
-            before, match, after = each.trace.app_calls[-1].reply.text.strip().rpartition(answer)
+        if answer and (calls := prompted_calls(each.trace)):
+            before, match, after = calls[-1].reply.text.strip().rpartition(answer)
             found[before, after] += bool(match)
     return next((wrapping for wrapping, times in found.items() if 2 * times > len(seen)), ("", ""))

@@ -1,7 +1,5 @@
 """Other suites that the winner must not make worse."""
 
-from math import ceil
-
 from msgspec import structs
 
 from evaltap.core.comparison import Comparison
@@ -10,15 +8,15 @@ from evaltap.core.urls import split_url
 from evaltap.core.variant import Variant
 from evaltap.optimize.trials import Trials
 from evaltap.suite import Suite
+from evaltap.tap.budget import Amounts
 from evaltap.wire import FORMATS
 
 _PROBED_CASES = 3
 
 
-def calls_to_guard(trials: Trials, guard: Suite) -> int:
-    probed = guard.cases[:_PROBED_CASES]
-    _, at_most = trials.cost_of(trials.run(Variant(), probed, suite=guard), probed)
-    return ceil(2 * len(guard.cases) * guard.repeats * at_most)
+def cost_to_guard(trials: Trials, guard: Suite) -> Amounts:
+    trials.probe(guard.cases[:_PROBED_CASES], guard)
+    return trials.most_for(Variant(), guard) * (2 * len(guard.cases) * guard.repeats)
 
 
 def compare_guard(trials: Trials, guard: Suite, variant: Variant) -> Comparison | None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from evaltap.core.errors import StoreError
 from evaltap.core.variant import Variant
 from evaltap.store import Store
+from evaltap.tap.budget import Amounts
 
 FOLDER = "optimizations"
 
@@ -16,8 +17,8 @@ FOLDER = "optimizations"
 class Step(Struct):
     # The id of a run, or the proposer's reply.
     value: str
-    # All the calls that had been made when it ended.
-    spent: int
+    # All that had been spent when it ended.
+    spent: Amounts
     problem: str = ""
 
 

@@ -1,12 +1,14 @@
 """What an optimisation found."""
 
+import math
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from evaltap.core.comparison import Comparison
 from evaltap.core.variant import Variant
 from evaltap.optimize.journal import Tried
+from evaltap.tap.budget import Amounts
 
 
 class Optimization(Struct, kw_only=True):
@@ -21,7 +23,11 @@ class Optimization(Struct, kw_only=True):
     variant: Variant | None = None
     calls: int = 0
     calls_by_role: dict[str, int] = {}
-    budget: int
+    seconds: float = 0.0
+    # None if a model's price is unknown.
+    dollars: float | None = None
+    # The limits that were given, of `calls`, `seconds` and `dollars`.
+    budget: dict[str, float]
     # How many cases each split has. Of the test split, how many the budget allowed.
     splits: dict[str, int]
     # How many optimisations, this one included, have tried a candidate on any of these test cases.
@@ -40,6 +46,10 @@ class Optimization(Struct, kw_only=True):
     @property
     def exit_code(self) -> int:
         return 0 if self.concluded else 3
+
+
+def limits_of(budget: Amounts) -> dict[str, float]:
+    return {name: limit for name, limit in structs.asdict(budget).items() if limit < math.inf}
 
 
 class Verification(Struct):

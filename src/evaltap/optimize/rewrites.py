@@ -4,16 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from evaltap.calibrate.families import plain
 from evaltap.core.answer import without_reasoning
 from evaltap.core.case import Case
 from evaltap.core.errors import Unanswered
 from evaltap.core.jsondata import leaves
-from evaltap.core.trace import ModelCall
 from evaltap.core.urls import is_local, split_url
 from evaltap.models.spec import ModelSpec, resolve
-from evaltap.optimize.candidates import SLOT, Editable
-from evaltap.optimize.examples import tool_steps
-from evaltap.optimize.splits import labeller, plain
+from evaltap.optimize.candidates import tool_line
+from evaltap.optimize.prompts import SLOT, Editable, prompted_calls
+from evaltap.optimize.splits import labeller
 from evaltap.optimize.trials import Seen
 from evaltap.text.normalise import clip, quote
 from evaltap.text.templates import as_text
@@ -22,17 +22,23 @@ from evaltap.wire import CHAT_FORMATS, FORMATS
 _PLACEHOLDER = re.compile(r"\{\{\s*[\w.]+\s*\}\}|\{[^\W\d]\w*\}")
 _SUBJECTS = {"system": "system prompt", "user": "template for the user's message", "tool": "description of a tool"}
 _SHOWN_CHARACTERS = 500
-_LOCAL_MAX_TOKENS = 1024
+# A local model that rambles costs minutes, so it gets only these beyond the length of the prompt.
+_ADDED_TOKENS, _THINKING_TOKENS = 150, 1024
 # A run of this many bytes is no coincidence: five words of English, or ten syllables of Korean.
 _COPIED_BYTES, _SHORTEST_ANSWER_BYTES = 30, 4
 
 
-def own_model(call: ModelCall) -> ModelSpec | None:
+def own_model(seen: Sequence[Seen], prompts: Sequence[Editable]) -> ModelSpec | None:
     """The model that the app called, if it can be reached with no key, or with the one that its vendor's SDK reads."""
+    calls = [call for each in seen for call in prompted_calls(each.trace)]
+    if not calls:
+        return None
+    call, thinks = calls[0], any(call.reply.reasoning or "</think>" in call.reply.text for call in calls)
+    tokens = max(len(prompt.text.encode()) for prompt in prompts) // 3 + _ADDED_TOKENS + _THINKING_TOKENS * thinks
     provider, origin = FORMATS[call.format].provider, split_url(call.url)[0]
     if provider not in CHAT_FORMATS:
         return None
-    name, most = f"{provider}/{call.model}", _LOCAL_MAX_TOKENS if is_local(origin) else None
+    name, most = f"{provider}/{call.model}", tokens if is_local(origin) else None
     if split_url(resolve(ModelSpec(name)).url)[0] == origin:
         return ModelSpec(name, max_tokens=most)
     url = call.url if call.format == CHAT_FORMATS[provider].name else origin
@@ -62,7 +68,7 @@ def _failure(seen: Seen) -> str:
     reasons = [f"{score.name}: {score.reason or 'failed'}" for score in seen.result.scores if score.status == "failed"]
     fields = {
         "Input": seen.case.inputs,
-        "Steps": tool_steps(seen.trace),
+        "Steps": "".join(tool_line(call.name, call.arguments, call.result) for call in seen.trace.tool_calls),
         "Output": seen.trace.output,
         "Expected": seen.case.expected,
         "Problem": seen.trace.error or "; ".join(reasons),

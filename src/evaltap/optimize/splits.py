@@ -6,15 +6,14 @@ from typing import TypeVar
 
 from msgspec import Struct, structs
 
+from evaltap.calibrate.families import SPLIT_NAMES, families_of
 from evaltap.core.case import Case
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import content_hash
-from evaltap.text.normalise import normalise
 from evaltap.text.templates import as_text
 
 T = TypeVar("T")
 
-_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
 _SHARES = {"test": 0.4, "train": 0.3, "validation": 0.3}
 
 
@@ -78,37 +77,18 @@ def independent(cases: Sequence[Case]) -> int:
     return len({(case.group, None if case.group else case.id) for case in cases})
 
 
-def plain(text: str) -> str:
-    return " ".join(normalise(text, ignore_case=True).split())
-
-
 def _split_of(case: Case) -> str | None:
-    if case.split and case.split.lower() not in _NAMES:
+    if case.split and case.split.lower() not in SPLIT_NAMES:
         fix = "Use train, validation or test, or leave it empty."
         raise InputError(f"There is no split `{case.split}`.", fix, place=f"case {case.id}")
-    return _NAMES[case.split.lower()] if case.split else None
+    return SPLIT_NAMES[case.split.lower()] if case.split else None
 
 
 def _families(cases: Sequence[Case]) -> list[list[Case]]:
-    """Cases that a group or equal inputs connect. A family becomes a group, since its cases are not independent."""
-    parents = list(range(len(cases)))
-
-    def root(at: int) -> int:
-        while parents[at] != at:
-            parents[at] = at = parents[parents[at]]
-        return at
-
-    first: dict[tuple[str, str], int] = {}
-    for at, case in enumerate(cases):
-        text = content_hash(sorted((name, plain(as_text(value))) for name, value in case.inputs.items()))
-        for key in [("inputs", text), *([("group", case.group)] if case.group else [])]:
-            parents[root(at)] = root(first.setdefault(key, at))
-    families: dict[int, list[Case]] = {}
-    for at, case in enumerate(cases):
-        families.setdefault(root(at), []).append(case)
+    """A family becomes a group, since its cases are not independent."""
     return [
         [structs.replace(case, group=family[0].group or family[0].id) for case in family] if family[1:] else family
-        for family in families.values()
+        for family in ([cases[at] for at in positions] for positions in families_of(cases))
     ]
 
 

@@ -23,17 +23,19 @@ from evaltap.optimize.journal import Journal, Step
 from evaltap.store import Store
 from evaltap.suite import Suite
 from evaltap.tap import Scope, Tap
-from evaltap.tap.budget import Budget
+from evaltap.tap.budget import NOTHING, Amounts, Budget
 from evaltap.tap.http import Http
 from evaltap.tap.replay import Replay
 from evaltap.wire import Message
 
 _VARIANT = "candidate"
-# Room for retries. Where the calls for a case vary, the winner may also need more than the starting prompt did.
+# Room for retries, and for cases that take more than those that were measured.
 _MARGIN, _MARGIN_IF_VARIED = 1.05, 1.3
+# Where nothing limits them, as when a free model has a budget in money.
+_MOST_EXECUTIONS = 10**6
 
 
-class OutOfCalls(Exception):
+class OutOfBudget(Exception):
     """The budget refused a call, so the step that made it says nothing about its prompt."""
 
 
@@ -49,17 +51,42 @@ class Trials:
     """`store` is this optimisation's own, so replay never answers with a reply from before it."""
 
     def __init__(
-        self, suite: Suite, store: Store, journal: Journal, budget: Budget, on_step: Callable[[int], None]
+        self, suite: Suite, store: Store, journal: Journal, budget: Budget, on_step: Callable[[Amounts], None]
     ) -> None:
         self.suite, self.store, self.journal, self.budget = suite, store, journal, budget
         self._on_step = on_step
-        # The calls up to the latest step. Plans rest on this, so that a resumed search retraces its path.
-        self.spent = 0
+        # Up to the latest step. Plans rest on this, so that a resumed search retraces its path.
+        self.spent = NOTHING
+        # By suite and variant: what its runs have cost, and their executions.
+        self._costs: dict[str, tuple[Amounts, int]] = {}
+        self._margins: dict[str, float] = {}
 
     def run(self, variant: Variant, cases: Sequence[Case], repeats: int = 1, suite: Suite | None = None) -> Run:
-        part = part_of(suite or self.suite, list(cases), repeats, {_VARIANT: variant})
+        part, before = part_of(suite or self.suite, list(cases), repeats, {_VARIANT: variant}), self.spent
         what = (part.name, variant, [case.id for case in cases], repeats)
-        return self.store.find(self._step(what, lambda: (run_blocking(self._run(part)), "")).value)
+        run = self.store.find(self._step(what, lambda: (run_blocking(self._run(part)), "")).value)
+        cost, executions = self._costs.get(key := content_hash(what[:2]), (NOTHING, 0))
+        self._costs[key] = cost + self.spent - before, executions + len(cases) * repeats
+        return run
+
+    def replay(self, cases: Sequence[Case]) -> None:
+        """Run the app again, in this process, on the replies that it has had. No check runs, and no model is called."""
+        part = structs.replace(part_of(self.suite, list(cases), 1, {}), executor="local")
+        run_blocking(run_offline(part, self.store, None))
+
+    def cost_of(self, variant: Variant, suite: Suite | None = None) -> Amounts:
+        """For one execution, going by those so far. Replies that were reused do not make it look cheaper."""
+        keys = [content_hash(((suite or self.suite).name, each)) for each in (Variant(), variant)]
+        start, *own = (total * (1 / runs) for total, runs in (self._costs[key] for key in keys if key in self._costs))
+        return structs.replace(own[0], calls=max(own[0].calls, start.calls)) if own else start
+
+    def most_for(self, variant: Variant, suite: Suite | None = None) -> Amounts:
+        """What to keep for one execution."""
+        cost, margin = self.cost_of(variant, suite), self._margins[(suite or self.suite).name]
+        return structs.replace(cost * _MARGIN_IF_VARIED, calls=cost.calls * margin)
+
+    def executions_left(self, variant: Variant) -> int:
+        return int(min(_MOST_EXECUTIONS, (self.budget.limit - self.spent).covers(self.cost_of(variant)) + 1e-9))
 
     def compare(self, before: Run, after: Run) -> Comparison:
         comparison = compare_sides(self.store, side_of(self.store, before), side_of(self.store, after))[0]
@@ -67,8 +94,9 @@ class Trials:
             comparison.doubts.append(f"A check broke in run {before.id}.")
         return comparison
 
-    def cost_of(self, probe: Run, cases: Sequence[Case]) -> tuple[float, float]:
-        """The mean calls for a case, and how many to keep for one. Refuses a suite that gives nothing to go on."""
+    def probe(self, cases: Sequence[Case], suite: Suite | None = None) -> Run:
+        """A first run, which shows what a case costs. Refuses a suite that gives nothing to go on."""
+        probe = self.run(Variant(), cases, suite=suite)
         seen = self.observe(probe, cases)
         # An app that crashes on what its model wrote may be cured by a better prompt.
         is_curable = any(each.trace.error and any(call.reply.text for call in each.trace.app_calls) for each in seen)
@@ -80,9 +108,9 @@ class Trials:
         if not any(each.trace.app_calls for each in seen):
             message = "The tap saw no model call, so it has no prompt to change."
             raise InputError(message, "See docs/tap.md.", place=probe.suite)
-        calls = [len(each.trace.calls) + sum((each.result.judging or (0, 0))[:2]) for each in seen]
-        mean = (sum(calls) + sum(probe.stray_calls.values())) / len(calls)
-        return mean, mean * (_MARGIN if set(calls) == {1} else _MARGIN_IF_VARIED)
+        is_steady = all(len(each.trace.calls) == 1 for each in seen)
+        self._margins[probe.suite] = _MARGIN if is_steady else _MARGIN_IF_VARIED
+        return probe
 
     def observe(self, run: Run, cases: Sequence[Case]) -> list[Seen]:
         stored = self.store.executions(run)
@@ -93,9 +121,9 @@ class Trials:
         try:
             run = self.run(variant, cases)
         except InputError:
-            if not variant.replace:
+            if not (variant.replace or variant.agents):
                 raise
-            return [0.0] * len(cases)  # The text that it replaces is in none of these cases' prompts.
+            return [0.0] * len(cases)  # The text that it changes is in none of these cases' prompts.
         return [share_passed(result) for _, _, result in self.store.executions(run).results()]
 
     def ask(self, spec: ModelSpec, prompt: str) -> Step:
@@ -111,13 +139,18 @@ class Trials:
         if key not in self.journal.steps:
             self.budget.refused = 0
             value, problem = work()
+            if self.budget.unpriced and self.budget.limit.dollars < math.inf:
+                fix = "Give a prompt's model a `price`, or limit the calls or the time instead."
+                raise InputError(
+                    "A model's price or token count is unknown, so it cannot be held to a sum of money.", fix
+                )
             if self.budget.refused:
                 self.spent = self.budget.spent
-                raise OutOfCalls
+                raise OutOfBudget
             self.journal.steps[key] = Step(value, self.budget.spent, problem)
             self.journal.save(self.store)
             self._on_step(self.budget.spent)
-        self.spent = max(self.spent, self.journal.steps[key].spent)
+        self.spent = max(self.spent, self.journal.steps[key].spent, key=lambda spent: spent.seconds)
         return self.journal.steps[key]
 
     async def _run(self, suite: Suite) -> str:
@@ -141,6 +174,15 @@ class Trials:
             return Reply(error=str(error) or "the call timed out")
         finally:
             await http.close()
+
+
+async def run_offline(suite: Suite, store: Store, variant: str | None) -> Run:
+    """Without checks, which might call a judge."""
+    bare = structs.replace(suite, checks=[], evidence=None, cases=[structs.replace(c, checks=()) for c in suite.cases])
+    async with open_run(bare, store, OwnLoop(), RunOptions(variant=variant, replay="offline")) as session:
+        await session.complete()
+        session.summarise()
+    return session.run
 
 
 def part_of(suite: Suite, cases: list[Case], repeats: int, variants: dict[str, Variant]) -> Suite:

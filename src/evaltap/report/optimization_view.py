@@ -22,7 +22,8 @@ def optimization_blocks(outcome: Optimization) -> Iterator[Block]:
         yield Line(f"Rejected ({kind}): {preview(why, 200)}", "dim")
     yield from (Line(note, "warn") for note in outcome.notes)
     roles = ", ".join(f"{role} {calls:,}" for role, calls in outcome.calls_by_role.items())
-    yield Line(f"{outcome.calls:,} of at most {outcome.budget:,} model calls: {roles}.")
+    cost = "" if outcome.dollars is None else f" and ${outcome.dollars:,.4g}"
+    yield Line(f"{counted(outcome.calls, 'model call')} ({roles}) took {duration(outcome.seconds)}{cost}.")
     yield from _test_blocks(outcome)
     if outcome.variant is None or outcome.comparison is None:
         yield Line(f"No proven gain. {outcome.reason} The app's prompt stands.", "warn")
