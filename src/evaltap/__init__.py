@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 from evaltap.core.version import __version__
 
 if TYPE_CHECKING:
+    from evaltap.api.auditing import audit_run as audit_run
+    from evaltap.api.auditing import damage_outputs as damage_outputs
+    from evaltap.api.auditing import verify_bundle as verify_bundle
+    from evaltap.api.auditing import write_bundle as write_bundle
     from evaltap.api.calibrating import calibrate_check as calibrate_check
     from evaltap.api.calibrating import calibrate_pairwise as calibrate_pairwise
     from evaltap.api.calibrating import import_labels as import_labels
@@ -18,6 +22,12 @@ if TYPE_CHECKING:
     from evaltap.api.comparing import save_baseline as save_baseline
     from evaltap.api.evaluation import aevaluate as aevaluate
     from evaltap.api.evaluation import evaluate as evaluate
+    from evaltap.api.housekeeping import delete_runs as delete_runs
+    from evaltap.api.housekeeping import prune_store as prune_store
+    from evaltap.api.monitoring import cases_from_traffic as cases_from_traffic
+    from evaltap.api.monitoring import monitor_status as monitor_status
+    from evaltap.api.monitoring import monitor_suite as monitor_suite
+    from evaltap.api.monitoring import serve_proxy as serve_proxy
     from evaltap.api.optimizing import dspy_examples as dspy_examples
     from evaltap.api.optimizing import dspy_metric as dspy_metric
     from evaltap.api.optimizing import optimize_suite as optimize_suite
@@ -41,9 +51,12 @@ if TYPE_CHECKING:
 
 # Each is imported when first used, so that `evaltap --help` and the pytest plugin load none of them.
 _EXPORTS = {
+    "api.auditing": ("audit_run", "damage_outputs", "verify_bundle", "write_bundle"),
     "api.calibrating": ("calibrate_check", "calibrate_pairwise", "import_labels", "sample_for_labels"),
     "api.comparing": ("ablate_suites", "compare_runs", "html_report", "judge_runs", "list_prompts", "save_baseline"),
     "api.evaluation": ("aevaluate", "evaluate"),
+    "api.housekeeping": ("delete_runs", "prune_store"),
+    "api.monitoring": ("cases_from_traffic", "monitor_status", "monitor_suite", "serve_proxy"),
     "api.optimizing": ("dspy_examples", "dspy_metric", "optimize_suite", "verify_adoption"),
     "api.results": ("Results", "save_recording"),
     "api.running": ("get_run", "list_runs", "run_suite", "run_suites", "score_run"),

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def test_looking_at_runs():
     assert [each["run"] for each in evaltap("list", "--json").json] == [second.id, first.id]
     assert "2/3" in evaltap("list").text
     shown = evaltap("show")
-    assert (shown.code, "c1" in shown.text, "c2" in shown.text) == (0, True, False)
+    assert (shown.code, set(re.findall(r"\bc\d\b", shown.text))) == (0, {"c1"})
     assert "Expected yes" in evaltap("show", "--case", "c1").text
     assert evaltap("report", first.id, "--out", "report.md").code == 0
     assert "3 of 3 passed" in Path("report.md").read_text()

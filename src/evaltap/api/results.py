@@ -1,8 +1,9 @@
 """What a run returns."""
 
 import io
+import os
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TextIO
@@ -12,7 +13,7 @@ from msgspec import Struct, to_builtins
 from evaltap.compare.thresholds import decide_alone
 from evaltap.core.check import Context
 from evaltap.core.comparison import Comparison
-from evaltap.core.errors import InputError
+from evaltap.core.errors import EvaltapError, InputError
 from evaltap.core.gate import Decision
 from evaltap.core.jsondata import json_text
 from evaltap.core.run import Run
@@ -225,13 +226,37 @@ def save_recording(*runs: Results, out: TextIO | str | Path) -> None:
     for each in runs:
         if not each.summary.calls.live and not each.summary.calls.replayed:
             raise InputError(f"The tap saw no model call in run {each.id}.", "There is nothing to export.")
-    with Store(runs[0]._home) as store, open_output(out) if isinstance(out, str | Path) else nullcontext(out) as file:
-        file.writelines(f"{line.decode()}\n" for line in recording_lines(store, [each.run for each in runs]))
+    with Store(runs[0]._home) as store:
+        for each in runs:
+            if not store.replies.exist(each.run.traces_from or each.id, each.id):
+                message = f"Run {each.id} has no recorded replies: none succeeded, or they were deleted."
+                raise InputError(message, "Run the suite again.")
+        with open_output(out) if isinstance(out, str | Path) else nullcontext(out) as file:
+            file.writelines(f"{line.decode()}\n" for line in recording_lines(store, [each.run for each in runs]))
 
 
-def open_output(path: str | Path, encoding: str = "utf-8") -> TextIO:
+@contextmanager
+def open_output(path: str | Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """The file appears whole or not at all: half an export would pass for a smaller run."""
+    final = draft = Path(path)
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        return Path(path).open("w", encoding=encoding, newline="")
+        final.parent.mkdir(parents=True, exist_ok=True)
+        if not final.is_symlink() and (final.is_file() or not final.exists()):  # Not a link, pipe or device.
+            draft = final.with_name(f".evaltap-{os.urandom(4).hex()}.part")
+        file = draft.open("w", encoding=encoding, newline="")
+        if draft != final and final.exists():
+            draft.chmod(final.stat().st_mode)
     except OSError as error:
         raise InputError(f"Cannot write here: {error.strerror}.", "Choose another file.", place=str(path)) from None
+    try:
+        with file:
+            yield file
+        if draft != final:
+            draft.replace(final)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise EvaltapError(f"Cannot write {path}: {error.strerror}. Check the disk's free space.") from None
+    finally:
+        if draft != final:
+            draft.unlink(missing_ok=True)

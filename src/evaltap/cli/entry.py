@@ -1,36 +1,46 @@
 """The list of commands, and how the process ends."""
 
+import errno
 import os
 import sys
-from collections.abc import Callable
+from importlib import import_module
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from evaltap.cli import calibrating, comparing, inspecting, optimizing, running, starting, viewing
 from evaltap.cli.output import Finished, complain, exit_now, print_json, take_standard_output
 from evaltap.core.version import __version__
 
-_COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
-    "Start": {"demo": starting.demo, "init": starting.init, "schema": starting.schema},
-    "Run": {"run": running.run, "score": running.score},
+# The reader, such as `head`, has had enough. As for SIGPIPE: 0 would be a pass.
+_READER_LEFT = 141
+# Each command's module in this folder, and its function.
+_COMMANDS = {
+    "Start": {"demo": "starting.demo", "init": "starting.init", "schema": "starting.schema"},
+    "Run": {"run": "running.run", "score": "running.score"},
     "Compare": {
-        "compare": comparing.compare,
-        "prefer": comparing.prefer,
-        "baseline": comparing.baseline,
-        "ablate": comparing.ablate,
-        "expand": comparing.expand,
+        "compare": "comparing.compare",
+        "prefer": "comparing.prefer",
+        "baseline": "comparing.baseline",
+        "ablate": "comparing.ablate",
+        "expand": "comparing.expand",
     },
-    "Tune": {"optimize": optimizing.optimize},
-    "Trust": {"label": calibrating.label, "calibrate": calibrating.calibrate},
+    "Tune": {"optimize": "optimizing.optimize"},
+    "Trust": {
+        "label": "calibrating.label",
+        "calibrate": "calibrating.calibrate",
+        "audit": "auditing.audit",
+        "bundle": "auditing.bundle",
+    },
+    "Production": {"proxy": "monitoring.proxy", "monitor": "monitoring.monitor"},
     "Look": {
-        "view": viewing.view,
-        "list": inspecting.list_runs,
-        "show": inspecting.show,
-        "prompts": inspecting.prompts,
-        "report": inspecting.report,
-        "export": inspecting.export,
+        "view": "viewing.view",
+        "list": "inspecting.list_runs",
+        "show": "inspecting.show",
+        "prompts": "inspecting.prompts",
+        "report": "inspecting.report",
+        "export": "inspecting.export",
     },
+    "Tidy": {"delete": "housekeeping.delete", "prune": "housekeeping.prune"},
 }
 
 
@@ -47,8 +57,10 @@ def build_app(wanted: str | None = None) -> App:
     )
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
-        for position, (name, function) in enumerate(commands.items()):
+        for position, (name, place) in enumerate(commands.items()):
             if name == wanted or not is_known:
+                module, _, attribute = place.partition(".")
+                function = getattr(import_module(f"evaltap.cli.{module}"), attribute)
                 app.command(function, name=name, group=group, sort_key=position)
     return app
 
@@ -68,7 +80,7 @@ def run_command() -> NoReturn:
         if not sys.stdout.closed:  # An app may close it.
             sys.stdout.flush()
     except BrokenPipeError:
-        os._exit(141)  # The reader, such as `head`, has had enough. As for SIGPIPE: 0 would be a pass.
+        os._exit(_READER_LEFT)
     except BaseException as error:  # noqa: BLE001 - an uncaught one would exit with 1, which means "the gate failed"
         _fail_with(error)
     if isinstance(outcome, Finished) and outcome.left_work_running:
@@ -85,6 +97,11 @@ def _fail_with(error: BaseException) -> NoReturn:
         _fail("Interrupted.", 3)
     if isinstance(error, EvaltapError):
         _fail(str(error), 2 if isinstance(error, InputError | Unavailable) else 3)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        complain(f"Cannot write: {error.strerror}. Check the disk's free space.")
+        os._exit(3)  # Flushing standard output on the way out would fail again.
+    if isinstance(error.__context__, BrokenPipeError):  # rich turns it into an exit with 1.
+        os._exit(_READER_LEFT)
     _fail(f"{''.join(traceback.format_exception(error))}This is a fault in evaltap. Please report it.", 3)
 
 

@@ -17,6 +17,7 @@ from evaltap.core.run import Run
 from evaltap.core.version import __version__
 from evaltap.store import Store
 from evaltap.store.index import RunIndex
+from evaltap.store.store import VIEWS_FOLDER
 from evaltap.web.jobs import do_job
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ def finished_count(store: Store, run: Run) -> int:
 
 class Derived:
     def __init__(self, home: Path) -> None:
-        self._folder = home / "views"
+        self._folder = home / VIEWS_FOLDER
         self._workers: dict[Path, subprocess.Popen[bytes]] = {}
         self._lock = threading.Lock()
 
