@@ -124,7 +124,7 @@ async def test_big_bodies_pass_and_those_over_the_limit_are_errors(server, monke
     async with tapped(server.url) as t:
         reply = await t.client.post(t.chat, json=big, expect100=True)
         assert len((await reply.json())["choices"][0]["message"]["content"]) == 3_000_000
-        monkeypatch.setattr("evaltap.tap.proxy.MAX_BODY_BYTES", 1000)
+        monkeypatch.setattr("evaltap.tap.proxy_server.MAX_BODY_BYTES", 1000)
         for chunked in (None, True):
             assert (await t.client.post(t.chat, json={"a": "x" * 2000}, chunked=chunked)).status == 413
         assert "over the limit" in t.scope.faults.pop("proxy")

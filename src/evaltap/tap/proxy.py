@@ -3,10 +3,8 @@
 A request's path is `/LANE/UPSTREAM/...`. The lane says whose call it is, and only its own process is told its name.
 """
 
-import asyncio
 import os
 import re
-import socket
 from collections.abc import Callable, Mapping
 from secrets import token_hex
 from urllib.parse import unquote
@@ -14,12 +12,10 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from evaltap.core.errors import InputError
-from evaltap.core.jsondata import to_json
-from evaltap.core.limits import MAX_BODY_BYTES, MEBIBYTE
 from evaltap.core.urls import public_url, split_url
-from evaltap.tap.exchange import RawReply
 from evaltap.tap.http import Http
 from evaltap.tap.proxy_relay import Relay, response_of
+from evaltap.tap.proxy_server import ProxyServer, Refused, read_body, refusal
 from evaltap.tap.proxy_upstreams import Upstream
 from evaltap.tap.scope import OUTSIDE, Scope, current_scope
 from evaltap.tap.tap import Tap
@@ -28,7 +24,6 @@ from evaltap.tap.tap import Tap
 Attribution = Callable[[Mapping[str, str]], Scope | None]
 
 HOST = "127.0.0.1"
-_BACKLOG = 1024
 # Requests that neither run a model nor change anything on its server.
 _HARMLESS = re.compile(
     r"(GET|HEAD) (/|.*/models(/[^/]+){0,2}|.*/api/(tags|version|ps))"
@@ -36,15 +31,12 @@ _HARMLESS = re.compile(
 )
 
 
-class Proxy:
+class Proxy(ProxyServer):
     def __init__(self, tap: Tap, http: Http, upstreams: Mapping[str, Upstream], *, sandboxed: bool = False) -> None:
-        self.port = 0
-        self._tap, self._http, self._upstreams, self._sandboxed = tap, http, upstreams, sandboxed
+        super().__init__(http)
+        self._tap, self._upstreams, self._sandboxed = tap, upstreams, sandboxed
         self._lanes: dict[str, Attribution] = {}
         self._without_lane: Attribution | None = None
-        self._relays: set[Relay] = set()
-        self._listener: asyncio.Server | None = None
-        self._server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         for upstream in upstreams.values():
             tap.secrets.add_request(upstream.url, {"authorization": upstream.authorization or ""})
 
@@ -54,17 +46,8 @@ class Proxy:
             if upstream.origin in (f"http://{HOST}:{port}", f"http://localhost:{port}"):
                 fix = "Set it so for the service only. Here it must be the model's real address, or see `upstreams`."
                 raise InputError(f"{upstream.variable} points at the tap itself.", fix)
-        try:
-            listening = socket.create_server((HOST, port))
-        except OSError as error:
-            why = os.strerror(error.errno or 0)
-            raise InputError(f"The tap cannot listen on port {port}: {why}.", "Free it, or use another.") from None
-        self.port, self._without_lane = listening.getsockname()[1], without_lane
-        self._listener = await self.serve(listening)
-
-    async def serve(self, listening: socket.socket) -> asyncio.Server:
-        """Answer on this socket too, until the caller closes the result."""
-        return await asyncio.get_running_loop().create_server(self._server, sock=listening, backlog=_BACKLOG)
+        self._without_lane = without_lane
+        await self.listen(HOST, port)
 
     def open_lane(self, attribution: Attribution) -> str:
         lane = token_hex(16)
@@ -96,24 +79,23 @@ class Proxy:
                 relay.cancel()
 
     async def close(self) -> None:
-        if self._listener:
-            self._listener.close()
         for relay in self._relays:
             relay.cancel()
-        self._server.pre_shutdown()
-        await self._server.shutdown(0.1)
+        await self.shut_down(0.1)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         current_scope.set(OUTSIDE)
         route = self._route(request)
         if route is None:
-            return _refusal(404, "This address leads to no upstream, or its case has ended.")
+            return refusal(404, "This address leads to no upstream, or its case has ended.")
         scope, upstream, url, prefix = route
-        if request.headers.get("upgrade", "").lower() == "websocket":
-            return _refuse(scope, 400, "Refused a WebSocket, which the tap cannot read. Have the app use HTTP.")
-        body = await _read_body(request)
-        if body is None:
-            return _refuse(scope, 413, f"A request is over the limit of {MAX_BODY_BYTES // MEBIBYTE} MiB.")
+        try:
+            body = await read_body(request)
+        except Refused as refused:
+            if scope:
+                # The execution is an error even if the app hides it, since it was we who stopped the request.
+                scope.faults["proxy"] = refused.message
+            return refusal(refused.status, refused.message)
         if scope and scope.disowns and scope.disowns(body):
             scope = None
         exchange = self._tap.intercept(scope, url, request.headers, body) if request.method == "POST" else None
@@ -127,13 +109,8 @@ class Proxy:
                 self._tap.fail(exchange, message)
             if scope:
                 scope.flag(f"request refused: {why}")
-            return _refusal(400, message)
-        relay = Relay(self._tap, scope, exchange, request, upstream, prefix)
-        self._relays.add(relay)
-        try:
-            return await relay.run(self._http.session(), url, body)
-        finally:
-            self._relays.discard(relay)
+            return refusal(400, message)
+        return await self._carry(Relay(self._tap, scope, exchange, request, upstream, prefix), url, body)
 
     def _route(self, request: web.BaseRequest) -> tuple[Scope | None, Upstream, str, str] | None:
         """Whose request it is, its upstream, its URL there, and the part of its path that is ours."""
@@ -161,28 +138,3 @@ class Proxy:
         if self._tap.replay.mode == "offline":
             return "offline, no server is contacted"
         return "its case has ended" if scope and scope.state == "stopped" else None
-
-
-async def _read_body(request: web.BaseRequest) -> bytes | None:
-    """None if it is over the limit."""
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        return None
-    if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    body = bytearray()
-    while chunk := await request.content.readany():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            return None
-    return bytes(body)
-
-
-def _refuse(scope: Scope | None, status: int, message: str) -> web.Response:
-    """The execution is an error even if the app hides it, since it was we who stopped the request."""
-    if scope:
-        scope.faults["proxy"] = message
-    return _refusal(status, message)
-
-
-def _refusal(status: int, message: str) -> web.Response:
-    return response_of(RawReply(status, "application/json", to_json({"error": {"message": f"evaltap: {message}"}})))

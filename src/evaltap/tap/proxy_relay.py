@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from typing import Protocol
 
 import aiohttp
 from aiohttp import web
@@ -12,16 +13,25 @@ from evaltap.tap.exchange import Exchange, RawReply
 from evaltap.tap.http import no_reply, proxy_for
 from evaltap.tap.proxy_upstreams import Upstream
 from evaltap.tap.scope import Scope
-from evaltap.tap.tap import Tap
 
-# These describe one connection, or an encoding that we undo because the tap must read the body.
+TOKEN_HEADER, TRACE_HEADER = "x-evaltap-token", "x-evaltap-trace"
+# These describe one connection, or an encoding that we undo because the tap must read the body, or are meant for us.
 _NOT_PASSED_ON = frozenset(
     {
         *("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding"),
         *("upgrade", "host", "expect", "content-length", "content-encoding", "accept-encoding"),
+        *(TOKEN_HEADER, TRACE_HEADER),
     }
 )
 _NOT_MADE_UP = ("Accept", "Content-Type", "User-Agent")
+
+
+class Recorder(Protocol):
+    """Is told how each model call ends, as `Tap` is."""
+
+    def finish(self, exchange: Exchange, raw: RawReply) -> RawReply: ...
+    def abandon(self, exchange: Exchange, raw: RawReply) -> None: ...
+    def fail(self, exchange: Exchange, message: str) -> None: ...
 
 
 class Relay:
@@ -29,7 +39,7 @@ class Relay:
 
     def __init__(
         self,
-        tap: Tap,
+        tap: Recorder,
         scope: Scope | None,
         exchange: Exchange | None,
         request: web.BaseRequest,

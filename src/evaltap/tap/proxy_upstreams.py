@@ -71,16 +71,16 @@ def find_upstreams(environment: Mapping[str, str], named: Mapping[str, str]) -> 
         for variable in variables:
             # Clients read several of these in turn, so an unset one must lead where the set one did.
             url = given.get(variable) or next(iter(given.values()), default)
-            upstream = _upstream(
+            upstream = upstream_at(
                 variable,
                 ollama_url(url) if vendor == "ollama" else url,
                 "" if variable in given else _VERSIONS.get(vendor, ""),
             )
             upstreams[vendor if variable == variables[0] else variable] = upstream
-    return upstreams | {variable: _upstream(variable, url, "") for variable, url in others.items()}
+    return upstreams | {variable: upstream_at(variable, url) for variable, url in others.items()}
 
 
-def _upstream(variable: str, url: str, version: str) -> Upstream:
+def upstream_at(variable: str, url: str, version: str = "") -> Upstream:
     try:
         require_http_url(url)
     except InputError:

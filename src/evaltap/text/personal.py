@@ -26,14 +26,24 @@ _PATTERNS = {
 }
 
 
-def _passes_luhn(number: str) -> bool:
+def passes_luhn(number: str) -> bool:
     digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-_CONFIRMATIONS: dict[str, Callable[[str], bool]] = {"card": _passes_luhn}
+_CONFIRMATIONS: dict[str, Callable[[str], bool]] = {"card": passes_luhn}
+KINDS = tuple(_PATTERNS)
 
 
 def personal_data(text: str, kind: str) -> Iterator[str]:
+    return (found[0] for found in find_personal(text, kind))
+
+
+def find_personal(text: str, kind: str) -> Iterator[re.Match[str]]:
+    """Each match has its place in `text`."""
     text = re.sub(r"[‒–—―ー](?= ?\d)", "-", text)
-    return filter(_CONFIRMATIONS.get(kind), re.findall(_PATTERNS[kind], text))
+    if "\\" in text:
+        # In JSON text, the letters of an escape would seem to be joined to what follows.
+        text = re.sub(r"\\(?:u[\da-fA-F]{4}|[nrt])", lambda escape: "\n" * len(escape[0]), text)
+    confirm = _CONFIRMATIONS.get(kind, bool)
+    return (found for found in re.finditer(_PATTERNS[kind], text) if confirm(found[0]))

@@ -1,0 +1,1 @@
+"""Watches production traffic with a suite's checks."""

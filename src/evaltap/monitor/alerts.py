@@ -1,0 +1,103 @@
+"""When traffic calls for an alert, and what the alert says."""
+
+from collections.abc import Callable
+from time import time
+
+from evaltap.monitor.applicable import split_checks
+from evaltap.monitor.drift import GoldenSet
+from evaltap.monitor.observed import utc_time
+from evaltap.monitor.state import Alert, AlertKind, State
+from evaltap.stats.watching import Cusum, DropDetector, PairDetector
+from evaltap.suite import Suite
+
+_ALERTS_KEPT = 100
+_MODELS_KEPT = 50
+_NAME_LENGTH = 100
+# At a floor of 100%, no run of passes would ever outweigh a failure.
+_LEAST_USUAL = 0.001
+
+
+def floor_of(suite: Suite) -> float | None:
+    own = suite.monitor.min_pass_rate
+    floor = suite.gate.min_pass_rate if own is None and suite.gate else own
+    return floor or None
+
+
+class Alerts:
+    def __init__(self, suite: Suite, state: State, golden: GoldenSet, announce: Callable[[Alert], None]) -> None:
+        self._state, self._announce, self._warm_up = state, announce, suite.monitor.warm_up
+        self._golden = golden if suite.monitor.drift and not golden.problem else None
+        self._floor = floor_of(suite)
+        self.raised: list[Alert] = []
+        checks = [check.identity for check in split_checks(suite)[0]] + [suite.evidence_version or ""]
+        self.has_new_checks = bool(state.checks) and state.checks != checks
+        if self.has_new_checks:
+            state.drop, state.floor, state.pairs = DropDetector(), None, PairDetector.new()
+        usual = None if self._floor is None else max(_LEAST_USUAL, 1 - self._floor)
+        if usual is None or state.floor is None or state.floor.usual != usual:
+            state.floor = None if usual is None else Cusum(usual)
+        if self._golden is None or state.drift is None or state.golden_set != golden.identity:
+            state.drift = golden.detector() if self._golden else None
+        state.checks, state.golden_set = checks, golden.identity
+        for alert in state.alerts:
+            alert.is_open &= alert.kind not in ("model", "probe")
+        self._close_recovered()
+
+    def see_outcome(self, passed: bool, canary: str | None) -> None:
+        state = self._state
+        if canary and canary != state.canary:
+            state.canary, state.pairs = canary, PairDetector.new()
+        if state.canary and state.pairs.observe(passed, bool(canary)):
+            lost, pairs = state.pairs.cusum.bad, state.pairs.cusum.seen
+            message = f"It was the one to fail in {lost} of the last {pairs} pairs of traces where only one did."
+            self.raise_alert("canary", f"The canary `{state.canary}` passes less often than the rest. {message}")
+        if not canary:
+            drop = state.drop
+            if drop.observe(passed, self._warm_up) and drop.cusum:
+                usual = 1 - drop.failures / drop.learned
+                self.raise_alert("drop", f"The pass rate has dropped from {usual:.1%}: {_passes(drop.cusum)}.")
+            if state.floor and state.floor.observe(not passed):
+                self.raise_alert("floor", f"The pass rate is below {self._floor:.1%}: {_passes(state.floor)}.")
+        self._close_recovered()
+
+    def see_inputs(self, inputs: dict[str, object]) -> None:
+        drift, is_unfamiliar = self._state.drift, self._golden.is_unfamiliar(inputs) if self._golden else None
+        if drift and is_unfamiliar is not None and drift.observe(is_unfamiliar):
+            message = f"{drift.bad} of the last {drift.seen} are unlike the suite's cases. Add cases like them."
+            self.raise_alert("drift", f"Inputs have drifted: {message}")
+
+    def see_model(self, asked: str, served: str) -> None:
+        """An app may use several models, and they are learned in the warm-up. One name may mean only one."""
+        models, asked, served = self._state.models, asked[:_NAME_LENGTH], served[:_NAME_LENGTH]
+        known = models.get(asked, [])
+        if served in known or sum(map(len, models.values())) >= _MODELS_KEPT:
+            return
+        if asked and known:
+            self.raise_alert("model", f"The model `{asked}` now answers as `{served}`. It was `{known[-1]}`.")
+        elif models and self._state.traces > self._warm_up:
+            earlier = ", ".join(f"`{name}`" for names in models.values() for name in names)
+            self.raise_alert("model", f"A new model is answering: `{served}`. So far there had been {earlier}.")
+        models[asked] = [*known, served]
+
+    def see_digest(self, model: str, digest: str) -> None:
+        earlier, self._state.digests[model] = self._state.digests.get(model, digest), digest
+        if earlier != digest:
+            self.raise_alert("model", f"The weights or template of `{model}` changed: {earlier[:12]} to {digest[:12]}.")
+
+    def raise_alert(self, kind: AlertKind, message: str) -> None:
+        alert = Alert(kind, message, utc_time(time()))
+        self._state.alerts = [*self._state.alerts, alert][-_ALERTS_KEPT:]
+        self.raised = [*self.raised, alert][-_ALERTS_KEPT:]
+        self._announce(alert)
+
+    def _close_recovered(self) -> None:
+        state = self._state
+        sums = {"drop": state.drop.cusum, "floor": state.floor, "drift": state.drift, "canary": state.pairs.cusum}
+        for alert in state.alerts:
+            if alert.is_open and alert.kind in sums:
+                cusum = sums[alert.kind]
+                alert.is_open = cusum is not None and cusum.is_raised
+
+
+def _passes(cusum: Cusum) -> str:
+    return f"{cusum.seen - cusum.bad} of the last {cusum.seen} scored traces passed"

@@ -1,0 +1,201 @@
+"""A suite's production traffic in numbers. Rates are fractions and intervals are 95%."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from evaltap.core.check import check_name
+from evaltap.core.score import Result
+from evaltap.core.summary import Counts, Interval
+from evaltap.engine.failures import kind_of, reasons_of
+from evaltap.monitor.alerts import floor_of
+from evaltap.monitor.applicable import LEFT_OUT, split_checks
+from evaltap.monitor.drift import GoldenSet
+from evaltap.monitor.inputs import InputNames
+from evaltap.monitor.state import Alert, State
+from evaltap.stats.numeric import percentiles
+from evaltap.stats.rates import wilson
+from evaltap.stats.watching import difference_interval
+from evaltap.store.traffic import Traffic, TrafficRow
+from evaltap.suite import Suite
+
+WINDOW = 10_000
+_POINTS = 50
+_LEAST_POINT = 50
+_FAILURES_SHOWN = 5
+
+
+class Slice(Counts, kw_only=True):
+    """`passed`, `failed` and `errors` are of the scored traces, and the rest of all."""
+
+    traces: int
+    app_errors: int
+    # By percentile: p50, p95 and p99.
+    seconds: dict[str, float]
+    mean_tokens: float | None
+
+
+class Canary(Struct):
+    name: str
+    traffic: Slice
+    # Its pass rate less that of the rest over the same time.
+    difference: float | None
+    interval: Interval | None
+
+
+class Point(Struct):
+    """For a chart: the pass rate of some consecutive scored traces."""
+
+    # When the last of them was stored, in Unix time.
+    time: float
+    counts: Counts
+
+
+class Reason(Struct):
+    check: str
+    count: int
+    example: str
+
+
+class MonitorStatus(Struct, kw_only=True):
+    suite: str
+    # Since the monitor first began, or was reset.
+    traces: int
+    scored: int
+    skipped: dict[str, int]
+    # The rest of the figures are of the latest traces that are stored. These leave out a canary's.
+    traffic: Slice
+    canary: Canary | None
+    checks: dict[str, Counts]
+    failures: list[Reason]
+    history: list[Point]
+    # By name, why each check was not used, or not always.
+    left_out: dict[str, str]
+    # By kind of alert, why it cannot be raised now.
+    unwatched: dict[str, str]
+    usual_pass_rate: float | None
+    models: list[str]
+    alerts: list[Alert]
+    # Why the lack of an alert says nothing.
+    problems: list[str]
+    # 1 after an alert, 3 if there are problems, and otherwise 0.
+    exit_code: int = 0
+
+
+def status_of(
+    suite: Suite, traffic: Traffic, state: State, faults: Iterable[str] = (), alerted: bool = False
+) -> MonitorStatus:
+    rows, scored = traffic.latest(WINDOW), traffic.latest(WINDOW, scored=True)
+    rest = [row for row in scored if not row.canary]
+    results = [msgspec.json.decode(row.result or b"", type=Result) for row in rest]
+    checks, drop = _checks(results), state.drop
+    status = MonitorStatus(
+        suite=suite.name,
+        traces=state.traces,
+        scored=state.scored,
+        skipped=state.skipped,
+        traffic=_slice([row for row in rows if not row.canary], rest),
+        canary=_canary(state.canary, rows, scored) if state.canary else None,
+        checks=checks,
+        failures=_failures(results),
+        history=_history(rest[::-1]),
+        left_out=split_checks(suite)[1] | _left_out(results),
+        unwatched=_unwatched(suite, state),
+        usual_pass_rate=1 - drop.failures / drop.learned if drop.cusum else None,
+        models=sorted({name for names in state.models.values() for name in names}),
+        alerts=state.alerts,
+        problems=list(faults),
+    )
+    if not rest:
+        status.problems.append("No trace has been scored.")
+    elif not any(counts.passed or counts.failed for counts in checks.values()):
+        status.problems.append("No check has graded a trace.")
+    elif not drop.cusum and floor_of(suite) is None:
+        status.problems.append(
+            "A low pass rate would raise no alert yet. Wait for the warm-up, or set `min_pass_rate` under `monitor`."
+        )
+    status.exit_code = 1 if alerted or any(alert.is_open for alert in state.alerts) else 3 if status.problems else 0
+    return status
+
+
+def _counts(outcomes: Iterable[str | None]) -> Counts:
+    tally = Counter(outcomes)
+    counts = Counts(passed=tally["passed"], failed=tally["failed"], errors=tally["error"])
+    if total := counts.passed + counts.failed + counts.errors:
+        counts.pass_rate = counts.passed / total
+        counts.interval = wilson(counts.pass_rate, total)
+    return counts
+
+
+def _slice(rows: list[TrafficRow], scored: list[TrafficRow]) -> Slice:
+    seconds = [row.seconds for row in rows if row.seconds is not None]
+    tokens = [row.tokens for row in rows if row.tokens is not None]
+    return Slice(
+        **msgspec.structs.asdict(_counts(row.outcome for row in scored)),
+        traces=len(rows),
+        app_errors=sum(row.is_error for row in rows),
+        seconds=dict(zip(("p50", "p95", "p99"), percentiles(seconds, (50, 95, 99)), strict=True)) if seconds else {},
+        mean_tokens=sum(tokens) / len(tokens) if tokens else None,
+    )
+
+
+def _canary(name: str, rows: list[TrafficRow], scored: list[TrafficRow]) -> Canary | None:
+    places = [place for place, row in enumerate(scored) if row.canary == name]
+    own = _slice([row for row in rows if row.canary == name], [scored[place] for place in places])
+    if not places:
+        return None
+    # A little beyond both ends, so that a canary of a few traces has neighbours too.
+    reach = _LEAST_POINT
+    rest = _counts(row.outcome for row in scored[max(0, places[0] - reach) : places[-1] + reach] if not row.canary)
+    if own.pass_rate is None or rest.pass_rate is None:
+        return Canary(name, own, None, None)
+    interval = difference_interval(own.passed, len(places), rest.passed, rest.passed + rest.failed + rest.errors)
+    return Canary(name, own, own.pass_rate - rest.pass_rate, interval)
+
+
+def _checks(results: list[Result]) -> dict[str, Counts]:
+    statuses: defaultdict[str, list[str]] = defaultdict(list)
+    names_by_check: defaultdict[str, set[str]] = defaultdict(set)
+    for score in (score for result in results for score in result.scores if score.status != "skipped"):
+        statuses[score.name].append(score.status)
+        names_by_check[check_name(score.check)].add(score.name)
+    # A trace that failed before its checks stays in their denominators.
+    for identity in (identity for result in results for identity in result.not_run):
+        for name in names_by_check[check_name(identity)]:
+            statuses[name].append("error")
+    return {name: _counts(each) for name, each in statuses.items() if set(each) != {"measured"}}
+
+
+def _left_out(results: list[Result]) -> dict[str, str]:
+    scores = [score for result in results for score in result.scores if score.reason.startswith(LEFT_OUT)]
+    counts = Counter(score.name for score in scores)
+    return {
+        name: f"{reason.removeprefix(LEFT_OUT)} ({counts[name]:,} of {len(results):,} traces)"
+        for name, reason in {score.name: score.reason for score in scores}.items()
+    }
+
+
+def _failures(results: list[Result]) -> list[Reason]:
+    found: dict[tuple[str, str], Reason] = {}
+    for check, reason in (each for result in results if result.outcome != "passed" for each in reasons_of(result)):
+        found.setdefault((check, kind_of(reason)), Reason(check, 0, reason[:500])).count += 1
+    return sorted(found.values(), key=lambda reason: -reason.count)[:_FAILURES_SHOWN]
+
+
+def _history(scored: list[TrafficRow]) -> list[Point]:
+    size = max(_LEAST_POINT, -(-len(scored) // _POINTS))
+    runs = (scored[start : start + size] for start in range(0, len(scored), size))
+    return [Point(run[-1].stored, _counts(row.outcome for row in run)) for run in runs]
+
+
+def _unwatched(suite: Suite, state: State) -> dict[str, str]:
+    settings, unwatched = suite.monitor, {}
+    if state.drop.cusum is None:
+        unwatched["drop"] = f"the warm-up has had {state.drop.learned:,} of its {settings.warm_up:,} scored traces"
+    if settings.drift and (problem := GoldenSet(suite.cases, InputNames(suite).main).problem):
+        unwatched["drift"] = problem
+    if settings.probes and (varying := list(state.probes.values()).count(None)):
+        unwatched["probe"] = f"the answers to {varying} of the probes vary"
+    return unwatched

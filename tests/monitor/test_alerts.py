@@ -1,0 +1,113 @@
+import itertools
+import json
+
+import httpx
+from commandline import evaltap as command
+from monitoring import append_log, lines, monitoring, stored_bytes, wait_for, watch, write_suite
+from scripted_server import Answer
+
+import evaltap
+
+HEALTHY = "+++++++++-"
+
+
+def open_alerts(status):
+    return [alert.kind for alert in status.alerts if alert.is_open]
+
+
+def test_a_drop_is_caught_across_restarts_posted_once_and_closed_on_recovery(server):
+    write_suite(monitor={"warm_up": 500})
+    status = watch(lines(HEALTHY * 100))
+    assert (status.exit_code, status.usual_pass_rate, status.alerts) == (0, 0.9, [])
+
+    hook = f"{server.url}/hooks/T0PSECRETPATH"
+    server.script = lambda _: Answer(raw="down", status=503)
+    append_log([{"input": "q", "error": "HTTP 500"}] * 30)
+    done = command("monitor", "--log", "log.jsonl", "--webhook", hook)
+    assert done.code == 1 and "dropped from 90.0%" in done.text and "answered HTTP 503" in done.text, done
+    assert "T0PSECRETPATH" not in done.text and b"T0PSECRETPATH" not in stored_bytes()
+
+    server.script, server.requests[:] = (lambda _: Answer(raw="ok")), []
+    assert watch(lines("--"), webhook=hook).exit_code == 1
+    status = watch(lines(HEALTHY * 20), webhook=hook)
+    assert [(each.body["kind"], each.body["suite"]) for each in server.requests] == [("drop", "shop")]
+    assert (status.exit_code, len(status.alerts), open_alerts(status)) == (0, 1, [])
+
+
+def test_the_gate_is_a_floor_from_the_first_trace_and_reset_closes_alerts():
+    write_suite(gate={"min_pass_rate": 0.9})
+    append_log(lines("+-" * 40))
+    status = evaltap.monitor_suite("suite.yaml", logs="log.jsonl", follow=True, exit_on_alert=True)
+    assert (open_alerts(status), status.exit_code) == (["floor"], 1)
+    status = watch(lines("+"), reset=True)
+    assert (status.alerts, status.traces, status.exit_code) == ([], 1, 0)
+
+
+def test_new_checks_begin_a_new_warm_up():
+    write_suite(monitor={"warm_up": 20})
+    assert watch(lines("+" * 20)).usual_pass_rate == 1
+    write_suite(["json"], monitor={"warm_up": 20})
+    assert watch(lines("+")).usual_pass_rate is None
+
+
+def test_a_worse_canary_is_blamed_and_a_shared_outage_is_not():
+    write_suite(monitor={"warm_up": 100})
+    pairs = lambda rest, canary: [*lines(rest), *lines(canary, canary="terse")]  # noqa: E731
+    assert open_alerts(watch(pairs("+++", "+") * 40 + pairs("---", "-") * 60)) == ["drop"]
+    status = watch(pairs("+++", "-") * 60)
+    assert open_alerts(status) == ["canary"]
+    assert (status.canary.name, status.canary.traffic.passed, status.canary.difference) == ("terse", 40, -0.375)
+    assert status.canary.interval[0] < -0.375 < status.canary.interval[1] < 0
+
+
+def test_korean_inputs_drift_when_the_topic_changes_and_not_when_the_wording_does():
+    things, asks = (
+        ["주문한 상품", "택배", "반품 접수", "환불 금액", "교환 신청", "배송지 변경", "결제 취소", "쿠폰 적용"],
+        ["언제 되나요", "어떻게 하나요", "확인해 주세요", "가능한가요", "문의합니다"],
+    )
+    write_suite(cases=[{"question": f"{thing} {ask}?"} for thing, ask in itertools.product(things, asks)])
+    alike = [f"{thing}은 {ask}" for thing, ask in itertools.product(things, ["언제 확인되나요", "어떻게 신청하나요"])]
+    assert open_alerts(watch([{"input": text, "output": "네"} for text in alike * 10])) == []
+    other = ["오늘 서울 날씨 알려줘", "김치찌개 끓이는 법", "파이썬으로 정렬 코드 짜줘", "What is a prime number?"]
+    assert open_alerts(watch([{"input": text, "output": "네"} for text in other * 15])) == ["drift"]
+
+
+def test_a_model_that_is_new_after_the_warm_up_is_an_alert():
+    write_suite(monitor={"warm_up": 20})
+    assert watch(lines("+" * 15, model="small") + lines("+" * 15, model="large")).alerts == []
+    [alert] = watch(lines("++", model="small") + lines("++", model="large-2")).alerts
+    assert alert.kind == "model" and "`large-2`" in alert.message
+    assert evaltap.monitor_status("suite.yaml").exit_code == 1
+
+
+def test_probes_notice_a_changed_answer_but_not_one_slip_or_a_varying_answer(server):
+    probes = {"model": {"name": "openai/m", "url": f"{server.url}/v1"}, "prompts": ["Capital?", "A poem"]}
+    write_suite(monitor={"probes": probes})
+    numbers, answers = itertools.count(), []
+    server.script = lambda request: f"poem {next(numbers)}" if "poem" in request.user else (answers or ["Seoul"]).pop()
+    status = watch()
+    assert "1 of the probes vary" in status.unwatched["probe"]
+    assert {each.body["temperature"] for each in server.requests} == {0}
+    answers[:] = ["Busan"]
+    assert watch().alerts == []
+    server.script = lambda _: "Sejong"
+    [alert] = watch().alerts
+    assert alert.kind == "probe" and '"Capital?"' in alert.message and '"Sejong"' in alert.message
+
+
+def test_a_name_that_now_means_another_model_or_other_weights_is_an_alert(server):
+
+    def ask(path):
+        with monitoring(upstream=server.url) as live:
+            body = {"model": "m", "messages": [{"role": "user", "content": "hi"}], "stream": False}
+            httpx.post(live.ready["proxy"] + path, json=body)
+            wait_for(lambda: server.lookups)
+        return [alert.message for alert in live.result.alerts if alert.is_open]
+
+    write_suite()
+    assert ask("/api/chat") == []
+    server.digest = "7e" * 32
+    assert ask("/api/chat") == ["The weights or template of `m` changed: 5c5c5c5c5c5c to 7e7e7e7e7e7e."]
+    reply = {"model": "m-2027", "choices": [{"message": {"role": "assistant", "content": "hi"}}]}
+    server.script = lambda _: Answer(raw=json.dumps(reply))
+    assert ask("/v1/chat/completions") == ["The model `m` now answers as `m-2027`. It was `m`."]
