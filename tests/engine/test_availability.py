@@ -12,7 +12,7 @@ def run(server, statuses):
 
 
 def test_three_refusals_in_a_row_stop_the_run_and_count_for_nothing(server):
-    with pytest.raises(Unavailable, match="refused the app's key"):
+    with pytest.raises(Unavailable, match=r"refused the key .* Check the app's key"):
         run(server, [200, 401, 401, 401, 200])
     assert (len(server.requests), get_run().summary.passed, get_run().summary.unfinished) == (4, 1, 4)
 

@@ -12,8 +12,10 @@ from scripted_server import Answer, ScriptedServer
 
 from evaltap import get_run, run_suite
 from evaltap.core.errors import InputError, Unavailable
-from evaltap.models import ModelSpec, ask_all, client
+from evaltap.engine.asking import ask_all
+from evaltap.models import ModelSpec, client
 from evaltap.models.client import retry_after
+from evaltap.tap import pace
 
 PROVIDERS = ["openai", "anthropic", "ollama"]
 
@@ -27,7 +29,8 @@ def waits(monkeypatch):
         asked.append(seconds)
 
     monkeypatch.setattr(client, "_sleep", skip)
-    monkeypatch.setattr(client, "monotonic", lambda: 1000 + sum(asked))
+    for module in (client, pace):
+        monkeypatch.setattr(module, "monotonic", lambda: 1000 + sum(asked))
     return asked
 
 

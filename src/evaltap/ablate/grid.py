@@ -50,6 +50,7 @@ async def run_grid(grid: Grid, store: Store, host: Loop, watch: Watch) -> Ablati
                 _judge_without_model(session.run, variant if name else None)
             session.run.decision = decide_alone(session.run, summary)
             store.save(session.run)
+        store.claim(session.run.id)  # Until the table is made, pruning must not take it.
         runs[suite.name, model, name] = store.find(session.run.id)
         return session.run
 

@@ -1,6 +1,7 @@
 """Compare runs, name baselines, ablate, and list a run's prompts."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from evaltap.compare.baselines import baseline_text, find_side, require_sound
 from evaltap.compare.comparing import compare_sides
 from evaltap.compare.prompts import Prompt, prompts_of
 from evaltap.core.comparison import Comparison
-from evaltap.core.errors import InputError, Unavailable
+from evaltap.core.errors import InputError
 from evaltap.core.gate import Gate
 from evaltap.engine.loops import OwnLoop, run_blocking
 from evaltap.report.blocks import inert_json
@@ -50,8 +51,6 @@ def judge_runs(
         judging = prefer(store, store.find(run_id(base)), store.find(run_id(new)), rubric, spec)
         try:
             preference = run_blocking(host.wait(host.loop.create_task(judging)))
-        except Unavailable as error:
-            raise Unavailable(store.secrets.mask_text(str(error))) from None
         finally:
             store.commit()
         for case in preference.cases:
@@ -91,21 +90,23 @@ def ablate_suites(
     recording: str | Path | None = None,
     repeats: int | None = None,
     concurrency: int | None = None,
+    executor: str | None = None,
+    servers: Sequence[str] = (),
 ) -> Ablation:
     """Run each suite as written and under each variant, on each model, and compare."""
     loaded = load_suites([suites] if isinstance(suites, str | Path) else suites)
+    adjust = partial(
+        adjusted, repeats=repeats, concurrency=concurrency, recording=recording, executor=executor, servers=servers
+    )
     grid = Grid(
-        [adjusted(suite, repeats=repeats, concurrency=concurrency, recording=recording) for suite in loaded],
+        list(map(adjust, loaded)),
         None if variants is None else list(dict.fromkeys(variants)),
         list(dict.fromkeys(models)),
         sections,
         replay_mode(replay or bool(recording), offline),
     )
     with Store() as store:
-        try:
-            return run_blocking(run_grid(grid, store, OwnLoop(), show_progress))
-        except Unavailable as error:
-            raise Unavailable(store.secrets.mask_text(str(error))) from None
+        return run_blocking(run_grid(grid, store, OwnLoop(), show_progress))
 
 
 def html_report(found: Comparison | Ablation, *, cases: int = 20) -> str:

@@ -10,8 +10,7 @@ from typing import Any, TypedDict, Unpack
 
 from evaltap.api.results import Results
 from evaltap.api.running import adjusted, baseline_for, finish, last_run, replay_mode, run_id
-from evaltap.checks.builtin import Builtin
-from evaltap.checks.python import python_check
+from evaltap.checks.logic import as_check
 from evaltap.checks.verdicts import read_verdicts
 from evaltap.core.case import Case
 from evaltap.core.check import Check, Context
@@ -62,6 +61,8 @@ class Options(TypedDict, total=False):
     replay: bool
     offline: bool
     recording: str | Path | None
+    executor: str | None
+    servers: Sequence[str]
     # LangSmith's, with nothing to do here: nothing is uploaded, and every case counts.
     client: Any
     blocking: bool
@@ -165,7 +166,7 @@ def _suite(app: Any, cases: list[Case], evaluators: Evaluators, options: Options
         name=options.get("experiment_prefix") or name_of(app),
         cases=cases,
         load_target=load_target,
-        checks=[_as_check(each) for each in evaluators],
+        checks=[as_check(each) for each in evaluators],
         evidence=Evidence.of(evidence) if evidence else None,
         timeout=option("timeout", Positive, DEFAULT_TIMEOUT),
         variants={"variant": variant} if variant else {},
@@ -174,17 +175,17 @@ def _suite(app: Any, cases: list[Case], evaluators: Evaluators, options: Options
         parallel_checks=True,
     )
     limit = options.get("max_concurrency", 0)
-    concurrency = _UNLIMITED if limit is None else limit or 1
+    concurrency: int | None = _UNLIMITED if limit is None else limit or 1
+    if not limit and options.get("executor") not in (None, "local"):
+        concurrency = None  # The cluster's size decides.
     return adjusted(
-        suite, repeats=options.get("num_repetitions"), concurrency=concurrency, recording=options.get("recording")
+        suite,
+        repeats=options.get("num_repetitions"),
+        concurrency=concurrency,
+        recording=options.get("recording"),
+        executor=options.get("executor"),
+        servers=options.get("servers", ()),
     )
-
-
-def _as_check(evaluator: Check | Callable[..., Any]) -> Check:
-    if isinstance(evaluator, Check):
-        return evaluator
-    # `checks.json` for `checks.json()`, as a suite file allows.
-    return evaluator() if isinstance(evaluator, Builtin) else python_check(evaluator)
 
 
 def _bind_summariser(function: Callable[..., Any]) -> Callable[[list[Context]], Any]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -13,12 +14,14 @@ from evaltap.compare.thresholds import decide_alone
 from evaltap.core.errors import InputError, Interrupted, Unavailable, did_you_mean
 from evaltap.core.options import convert
 from evaltap.core.run import ReplayMode, Run
+from evaltap.engine.executors import checked_executor
 from evaltap.engine.loops import OwnLoop, run_blocking
 from evaltap.engine.session import Session
 from evaltap.engine.starting import RunOptions, open_rescoring, open_run
 from evaltap.report.progress import show_progress
 from evaltap.store import Store
 from evaltap.suite import Concurrency, Repeats, Suite
+from evaltap.tap.servers import origins_of
 
 if TYPE_CHECKING:
     from evaltap.compare.side import Side
@@ -38,6 +41,8 @@ class RunSettings(TypedDict, total=False):
     recording: str | Path | None
     repeats: int | None
     concurrency: int | None
+    executor: str | None
+    servers: Sequence[str]
 
 
 def run_suite(suite: str | Path, **settings: Unpack[RunSettings]) -> Results:
@@ -79,8 +84,9 @@ def run_in_turn(suites: list[Suite], settings: RunSettings) -> Iterator[Results]
         resume=settings.get("resume", False),
         replay=replay_mode(settings.get("replay") or bool(recording), settings.get("offline", False)),
     )
-    repeats, concurrency = settings.get("repeats"), settings.get("concurrency")
-    suites = [adjusted(suite, repeats=repeats, concurrency=concurrency, recording=recording) for suite in suites]
+    adjust = partial(adjusted, repeats=settings.get("repeats"), concurrency=settings.get("concurrency"))
+    executor, servers = settings.get("executor"), settings.get("servers", ())
+    suites = [adjust(suite, recording=recording, executor=executor, servers=servers) for suite in suites]
     if (split := settings.get("split")) is not None:
         suites = [suite.only_split(str(split)) for suite in suites]
     with Store() as store:
@@ -122,6 +128,7 @@ def score_run(
     suite: str | Path | None = None,
     keep_evidence: bool = False,
     against: str | Path | Results | None = None,
+    executor: str | None = None,
 ) -> Results:
     """Score a run's traces with the suite's present checks, as a new run. The app is not loaded."""
     with Store() as store:
@@ -129,7 +136,7 @@ def score_run(
         if not (path := suite or source.suite_file):
             fix = f"Name one with --suite, or call `evaluate({source.id!r}, evaluators=...)`."
             raise InputError(f"Run {source.id} came from Python, and has no suite file.", fix)
-        [loaded] = load_suites([path])
+        loaded = adjusted(load_suites([path])[0], executor=executor)
         base = baseline_for(store, against, loaded, source)
         opening = open_rescoring(loaded, store, OwnLoop(), source, keep_evidence=keep_evidence)
         return run_blocking(finish(store, opening, base=base))
@@ -195,7 +202,13 @@ def replay_mode(replay: bool, offline: bool) -> ReplayMode:
 
 
 def adjusted(
-    suite: Suite, *, repeats: int | None = None, concurrency: int | None = None, recording: str | Path | None = None
+    suite: Suite,
+    *,
+    repeats: int | None = None,
+    concurrency: int | None = None,
+    recording: str | Path | None = None,
+    executor: str | None = None,
+    servers: Sequence[str] = (),
 ) -> Suite:
     """The suite with what the caller overrides."""
     if repeats is not None and any(case.recorded for case in suite.cases[:1]) and repeats != suite.repeats:
@@ -205,6 +218,13 @@ def adjusted(
             suite = suite if value is None else structs.replace(suite, **{name: convert(value, kind)})
         except InputError as error:
             raise error.at(name) from None
+    if executor is not None:
+        suite = structs.replace(suite, executor=checked_executor(executor))
+    if servers:
+        try:
+            suite = structs.replace(suite, servers=origins_of(convert(servers, list[str])))
+        except InputError as error:
+            raise error.at("servers") from None
     return structs.replace(suite, recording=Path(recording)) if recording else suite
 
 
@@ -241,6 +261,6 @@ async def finish(
     except KeyboardInterrupt:
         raise Interrupted(run.id if run else None) from None
     except Unavailable as error:
-        raise Unavailable(store.secrets.mask_text(str(error)), run.id if run else None) from None
+        raise Unavailable(str(error), run.id if run else None) from None
     # Read back, so that what the caller shows has its keys masked.
     return Results(store, store.find(run.id))

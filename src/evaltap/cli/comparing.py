@@ -19,6 +19,7 @@ from evaltap.cli.output import (
     print_document,
     write_text,
 )
+from evaltap.cli.running import Executor, Servers
 
 
 def compare(
@@ -111,6 +112,8 @@ def ablate(
     recording: Recording = None,
     repeats: Repeats = None,
     concurrency: Concurrency = None,
+    executor: Executor = None,
+    server: Servers = None,
     markdown: Markdown = None,
     html: Html = None,
     json: Json = False,
@@ -141,6 +144,8 @@ def ablate(
             recording=recording,
             repeats=repeats,
             concurrency=concurrency,
+            executor=executor,
+            servers=server or (),
         )
     except KeyboardInterrupt:
         complain("Interrupted. Add --replay to go on without making the finished calls again.")

@@ -30,6 +30,12 @@ Against = Annotated[
     str | None, Parameter(help="Fail if anything got worse than in this run, baseline or baseline file.")
 ]
 Junit = Annotated[Path | None, Parameter(help="Also write JUnit XML to this file.")]
+Executor = Annotated[
+    str | None, Parameter(help="Where the app and slow checks run: local, ray, or ray@HOST:PORT for your own cluster.")
+]
+Servers = Annotated[
+    list[str] | None, Parameter(help="Spread model calls over this server too. Repeat it, and include the app's own.")
+]
 
 
 def run(
@@ -44,6 +50,8 @@ def run(
     recording: Recording = None,
     repeats: Repeats = None,
     concurrency: Concurrency = None,
+    executor: Executor = None,
+    server: Servers = None,
     junit: Junit = None,
     markdown: Markdown = None,
     json: Json = False,
@@ -77,6 +85,8 @@ def run(
         recording=recording,
         repeats=repeats,
         concurrency=concurrency,
+        executor=executor,
+        servers=server or (),
     )
     loaded = load_suites(suites or [Path("suite.yaml")])
     runs = _even_if_stopped(lambda: run_in_turn(loaded, settings))
@@ -95,6 +105,7 @@ def score(
     suite: Path | None = None,
     keep_evidence: bool = False,
     against: Against = None,
+    executor: Executor = None,
     junit: Junit = None,
     markdown: Markdown = None,
     json: Json = False,
@@ -108,7 +119,9 @@ def score(
     keep_evidence
         Reuse the run's evidence instead of collecting it again.
     """
-    runs = _even_if_stopped(lambda: [evaltap.score_run(run, suite=suite, keep_evidence=keep_evidence, against=against)])
+    runs = _even_if_stopped(
+        lambda: [evaltap.score_run(run, suite=suite, keep_evidence=keep_evidence, against=against, executor=executor)]
+    )
     return _conclude(runs, json, junit, markdown)
 
 

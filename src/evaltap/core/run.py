@@ -48,12 +48,18 @@ class Run(Struct, kw_only=True):
     checks: list[str] = []
     # The identities of the checks that ask a model. Results say whether each is calibrated.
     judges: list[str] = []
+    # The failure modes that each check covers, by its identity.
+    covers: dict[str, tuple[str, ...]] = {}
+    # The models that judges ask.
+    judge_models: list[ModelIdentity] = []
     evidence: str | None = None
     # The identities of the checks that may read the evidence.
     evidence_readers: list[str] = []
     gate: Gate | None = None
     replay: ReplayMode = "live"
     models: list[ModelIdentity] = []
+    # Where calls were spread over several servers: how many each answered.
+    servers: dict[str, int] = {}
     # The prompts, by hash.
     prompts: dict[str, str] = {}
     # The hashes of the files that the app's prompts came from, by their path from the suite's folder.

@@ -2,58 +2,55 @@
 
 from typing import Generic, TypeVar
 
-from evaltap.core.errors import Unavailable
+from evaltap.core.secrets import Secrets
 from evaltap.core.trace import Trace
-from evaltap.models.client import is_unknown_model
+from evaltap.tap.outages import Outage, outage_of
 
 T = TypeVar("T")
 
 # An app that cannot use its model on this many cases in a row will fail on the rest too.
 _IN_A_ROW = 3
+_FIXES = {"server": "Start the app's model server.", "key": "Check the app's key."}
 
 
 class Availability(Generic[T]):
     """Holds back executions that may say nothing about the app. If so, they are never saved, and a resume does them."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._held: list[T] = []
-        self._cause = ""
+        self._outage: Outage | None = None
         self._has_answered = False
 
     def sift(self, execution: T, trace: Trace) -> list[T]:
         """The executions that are now known to count. Raises `Unavailable`."""
-        if (cause := _cause(trace)) is None:
+        if (outage := _outage(trace)) is None:
             self._has_answered = True
             return [*self._let_go(), execution]
         self._held.append(execution)
-        self._cause = cause
+        self._outage = outage
         if len(self._held) >= _IN_A_ROW:
             self._let_go()
-            raise Unavailable(cause)
+            self._stop(outage)
         return []
 
     def settle(self) -> list[T]:
         """Those still held when no more will come. Raises `Unavailable` if the model never answered."""
         held = self._let_go()
-        if held and not self._has_answered:
-            raise Unavailable(self._cause)
+        if held and self._outage and not self._has_answered:
+            self._stop(self._outage)
         return held
+
+    def _stop(self, outage: Outage) -> None:
+        raise outage.error(self._secrets, _FIXES.get(outage.kind, ""))
 
     def _let_go(self) -> list[T]:
         held, self._held = self._held, []
         return held
 
 
-def _cause(trace: Trace) -> str | None:
+def _outage(trace: Trace) -> Outage | None:
     """Why the app could not use its model at all, if that is what happened."""
-    calls = trace.calls
-    if not calls or any(call.reply.error is None for call in calls) or (error := calls[-1].reply.error) is None:
+    if not trace.calls or any(call.reply.error is None for call in trace.calls):
         return None
-    last = calls[-1]
-    if last.status == 0 and error.startswith("Cannot reach"):
-        return f"{error} Start the app's model server."
-    if last.status in (401, 403):
-        return f"{last.url} refused the app's key ({error})."
-    if last.status == 404 or (last.status == 400 and is_unknown_model(error)):
-        return f"{last.url} does not know the model `{last.model}` ({error})."
-    return None
+    return outage_of(trace.calls[-1])

@@ -32,6 +32,7 @@ class CallersLoop:
     def loop(self) -> "asyncio.AbstractEventLoop":
         import asyncio
 
+        _guard_transports()
         return asyncio.get_running_loop()
 
     async def wait(self, future: "asyncio.Future[T]") -> T:
@@ -55,6 +56,7 @@ class OwnLoop:
         if not hasattr(_own, "loop"):
             import asyncio
 
+            _guard_transports()
             _own.loop = asyncio.new_event_loop()
             atexit.register(_close, _own.loop)
         loop: asyncio.AbstractEventLoop = _own.loop
@@ -92,6 +94,15 @@ def is_inside_loop() -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def _guard_transports() -> None:
+    """Async checks drop clients as apps do, and may run where no hook is installed."""
+    from asyncio import selector_events
+
+    from evaltap.tap.hook.transports import guard_transports
+
+    guard_transports(selector_events)
 
 
 def _turn(loop: "asyncio.AbstractEventLoop", future: "asyncio.Future[T]") -> T:

@@ -1,10 +1,7 @@
 """What exactly was tested: the commit, the models and the prompts."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import content_hash
@@ -12,11 +9,12 @@ from evaltap.core.run import ModelIdentity, Run
 from evaltap.core.trace import PROMPT_CUT, ModelCall, Trace
 from evaltap.core.urls import split_url
 from evaltap.engine.prompt_files import PromptFiles
+from evaltap.tap import Tap
+from evaltap.tap.ollama import ask_ollama
 from evaltap.wire import FORMATS
 
 _MAX_PROMPTS = 20
 _MAX_MODELS = 50
-_LOOK_UP_SECONDS = 3
 
 
 def git_commit(folder: Path) -> str | None:
@@ -41,10 +39,11 @@ class Provenance:
         run: Run,
         prompts: Iterable[str],
         recorded: Iterable[ModelIdentity],
-        ollama_origins: Collection[str],
+        tap: Tap,
         files: PromptFiles,
     ) -> None:
-        self._run, self._ollama_origins, self._files = run, ollama_origins, files
+        self._run, self._files = run, files
+        self._ollama_origins, self._servers = tap.ollama_origins, tap.replay.servers
         self._calls_read = 0
         self._recorded_digests = {model.name: model.digest for model in recorded}
         self._models = {(model.origin, model.name): model for model in run.models}
@@ -93,13 +92,14 @@ class Provenance:
             changed = True
         # Only the port tells on its Responses and Anthropic routes, whose replies have no fingerprint.
         is_ollama = not call.replayed and (key[0] in self._ollama_origins or key[0].endswith(":11434"))
-        if is_ollama and key not in self._asked:
+        spread = self._servers.digest_of(model.name) if self._servers and self._servers.has(key[0]) else None
+        if (is_ollama or spread) and key not in self._asked:
             self._asked.add(key)
-            model.digest, changed = _ask_ollama(model, "tags").get("digest", model.digest), True
+            model.digest, changed = spread or ask_ollama(*key).get("digest", model.digest), True
         # Ollama reports a cut prompt as exactly the size of its context, which is a round number.
         tokens = call.reply.input_tokens or 0
         if model.context_tokens is None and (call.prompt_cut or (is_ollama and tokens and tokens % 128 == 0)):
-            reported = _ask_ollama(model, "ps").get("context_length") if is_ollama else None
+            reported = ask_ollama(*key, "ps").get("context_length") if is_ollama else None
             model.context_tokens, changed = reported or (tokens if call.prompt_cut else None), True
         call.prompt_cut |= tokens == model.context_tokens
         return changed
@@ -119,27 +119,6 @@ class Provenance:
 
 
 def require_same_weights(run: Run) -> None:
-    for model in run.models:
-        if model.digest and _ask_ollama(model, "tags").get("digest", model.digest) != model.digest:
+    for model in (*run.models, *run.judge_models):
+        if model.digest and ask_ollama(model.origin, model.name).get("digest", model.digest) != model.digest:
             raise InputError(f"The model `{model.name}` has changed since run {run.id} began.", "Start a new run.")
-
-
-def _ask_ollama(model: ModelIdentity, listing: str) -> dict[str, Any]:
-    """The model's entry in one of Ollama's lists. Empty if the server has none, or is not Ollama."""
-    from http.client import HTTPConnection, HTTPException, HTTPSConnection
-
-    scheme, _, host = model.origin.partition("://")
-    connection = (HTTPSConnection if scheme == "https" else HTTPConnection)(host, timeout=_LOOK_UP_SECONDS)
-    try:
-        connection.request("GET", f"/api/{listing}")
-        listed = msgspec.json.decode(connection.getresponse().read(), type=_Listing)
-    except (OSError, HTTPException, msgspec.DecodeError):
-        return {}
-    finally:
-        connection.close()
-    names = (model.name.lower(), f"{model.name.lower()}:latest")
-    return next((entry for entry in listed.models if str(entry.get("name")).lower() in names), {})
-
-
-class _Listing(msgspec.Struct):
-    models: list[dict[str, Any]]

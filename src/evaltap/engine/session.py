@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 from msgspec import UNSET
 
@@ -13,16 +12,15 @@ from evaltap.core.run import Run
 from evaltap.core.score import Result
 from evaltap.core.summary import Summary
 from evaltap.core.trace import Trace
-from evaltap.engine.pipeline import App, Job, Pipeline
+from evaltap.engine.pipeline import App, Pipeline
 from evaltap.engine.runner import Runner
+from evaltap.engine.scales import without_false_verdicts
+from evaltap.engine.stages import Job, Stages
 from evaltap.engine.tally import Tally
 from evaltap.store import Store
 from evaltap.store.executions import Executions
 from evaltap.suite import Suite
 from evaltap.wire import tools_of
-
-if TYPE_CHECKING:
-    from evaltap.models.judging import Judges
 
 # Called with how many executions have ended, and how many there are.
 Progress = Callable[[int, int], None]
@@ -37,18 +35,19 @@ class Session:
         run: Run,
         runner: Runner,
         app: App | None,
-        judges: "Judges | None",
+        stages: Stages,
     ) -> None:
         self.suite, self.cases, self.store, self.run, self.app = suite, cases, store, run, app
         self.executions = store.executions(run)
         run.comparison = None
         run.evidence_readers = [check.identity for check in suite.all_checks() if check.runs_user_code and run.evidence]
+        run.covers = {check.identity: check.covers for check in suite.all_checks() if check.covers}
         self.progress: Progress | None = None
         # Another run's evidence, to use instead of collecting it.
         self.evidence_from: Executions | None = None
-        self._pipeline = Pipeline(suite, cases, store, run, runner, app, judges)
+        self._pipeline = Pipeline(suite, cases, store, run, runner, app, stages)
         # Progress is of the slow part.
-        self._counts_results = app is None or judges is not None
+        self._counts_results = app is None or stages.judges is not None
         self._tally = Tally(cases, run.repeats)
         # By position and repeat: 0 if the app has not been called, 1 if there is a trace, 2 if there is a result.
         self._stage = bytearray(len(cases) * run.repeats)
@@ -108,6 +107,8 @@ class Session:
     def summarise(self) -> Summary:
         """Bring the run's summary and problems up to date, and save it."""
         run = self.run
+        if scales := self._tally.mixed_scales():
+            self._tally = without_false_verdicts(self.executions, self.cases, run.repeats, scales)
         run.summary = self._tally.summary()
         run.status = "partial" if run.summary.unfinished or run.stopped else "complete"
         if self.app:
@@ -187,6 +188,10 @@ class Session:
             )
         elif run.overrides and (unapplied := run.overrides.unapplied(run.applied)):
             problems.append(unapplied)
+        servers = self.app.tap.replay.servers if self.app else None
+        # A variant's model may be another vendor's.
+        if servers and run.replay == "live" and not servers.was_used and not (run.overrides and run.overrides.model):
+            problems.append("No model call went to any of the `servers`. List the address that the app calls too.")
         if readers and (unseen := sum(run.stray_calls.values()) + sum(run.unknown_calls.values())):
             problems.append(
                 f"{unseen} model calls belonged to no case or had an unknown format, "

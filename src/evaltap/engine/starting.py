@@ -15,8 +15,10 @@ from evaltap.core.jsondata import content_hash
 from evaltap.core.options import Problems
 from evaltap.core.run import ReplayMode, Run
 from evaltap.core.version import __version__
+from evaltap.engine.executors import open_stages
 from evaltap.engine.judging import open_judges
 from evaltap.engine.loops import Loop
+from evaltap.engine.metering import metering_checks
 from evaltap.engine.pipeline import App
 from evaltap.engine.prompt_files import PromptFiles
 from evaltap.engine.provenance import Provenance, git_commit
@@ -29,6 +31,7 @@ from evaltap.tap import OUTSIDE, Tap, current_scope
 from evaltap.tap.budget import Budget
 from evaltap.tap.http import Http
 from evaltap.tap.replay import Replay
+from evaltap.tap.servers import Servers
 from evaltap.targets.target import Target
 from evaltap.usercode.exits import no_silent_exit
 
@@ -66,29 +69,32 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
             stack.callback(store.release, run.id)
         else:
             run.id, cases = store.new_id(), suite.cases
-        replay = Replay(store.replies, run.id, run.replay, run.repeats, bool(earlier), recording, options.budget)
-        tap, http = Tap(store, replay, variant, suite.high_stakes), Http()
+        replay = Replay(
+            store.replies,
+            run.id,
+            run.replay,
+            run.repeats,
+            bool(earlier),
+            recording,
+            options.budget,
+            _servers(suite, run),
+        )
+        tap = Tap(store, replay, variant, suite.high_stakes)
         tap.stray_calls.update(run.stray_calls)
         tap.unknown_calls.update(run.unknown_calls)
-        runner = stack.enter_context(_running(host))
-        tap.standing_still = runner.standing_still
-
-        async def close() -> None:
-            if target.opens_on_loop or http.is_open:
-                await runner.complete(_close(target, http))
-            else:
-                await target.close()
-
-        stack.push_async_callback(close)
-        await (runner.complete(target.open(tap, http)) if target.opens_on_loop else target.open(tap, http))
+        runner = stack.enter_context(running(host))
+        await stack.enter_async_context(opened(target, tap, runner))
         judges = await stack.enter_async_context(open_judges(suite, store, run, runner, replay))
         files = PromptFiles(suite.folder, suite.file)
-        provenance = Provenance(run, target.prompts, recorded_models, tap.ollama_origins, files)
+        provenance = Provenance(run, target.prompts, recorded_models, tap, files)
+        app = App(target, tap, provenance)
+        stages = await stack.enter_async_context(open_stages(suite, cases, store, runner, replay, app, judges))
+        stages.checking = stack.enter_context(metering_checks(store, replay))
         if resumption:
             resumption.begin()
         else:
             _create(store, run, cases)
-        session = Session(suite, cases, store, run, runner, App(target, tap, provenance), judges)
+        session = Session(suite, cases, store, run, runner, app, stages)
         async with session.saving():
             yield session
 
@@ -124,11 +130,16 @@ async def open_rescoring(
         summary_scores=[],
     )
     # A judge that is unchanged is not paid again.
-    replay = Replay(store.replies, run.id, "replay", run.repeats)
-    with _running(host) as runner:
-        async with open_judges(suite, store, run, runner, replay) as judges:
+    replay = Replay(
+        store.replies, run.id, "replay", run.repeats, servers=Servers(suite.servers) if suite.servers else None
+    )
+    with running(host) as runner:
+        async with (
+            open_judges(suite, store, run, runner, replay) as judges,
+            open_stages(suite, cases, store, runner, replay, None, judges) as stages,
+        ):
             _create(store, run, cases)
-            session = Session(suite, cases, store, run, runner, None, judges)
+            session = Session(suite, cases, store, run, runner, None, stages)
             session.evidence_from = store.executions(source) if keep_evidence else None
             async with session.saving():
                 yield session
@@ -153,13 +164,31 @@ def _ready_target(suite: Suite, store: Store) -> Target:
 
 
 @contextmanager
-def _running(host: Loop) -> Iterator[Runner]:
+def running(host: Loop) -> Iterator[Runner]:
     token = current_scope.set(OUTSIDE)
     try:
         with no_silent_exit(), closing(Runner(host)) as runner:
             yield runner
     finally:
         current_scope.reset(token)
+
+
+@asynccontextmanager
+async def opened(target: Target, tap: Tap, runner: Runner) -> AsyncIterator[None]:
+    http, tap.standing_still = Http(), runner.standing_still
+    try:
+        await (runner.complete(target.open(tap, http)) if target.opens_on_loop else target.open(tap, http))
+        yield
+    finally:
+        await (runner.complete(_close(target, http)) if target.opens_on_loop or http.is_open else target.close())
+
+
+def _servers(suite: Suite, run: Run) -> Servers | None:
+    if not suite.servers:
+        return None
+    servers = Servers(suite.servers, [*run.models, *run.judge_models])
+    servers.answered.update(run.servers)
+    return servers
 
 
 async def _close(target: Target, http: Http) -> None:

@@ -28,6 +28,8 @@ class Tally:
         self._shapes: dict[Shape, Shape] = {}
         self._values: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         self._labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        # By name and check: a number outside 0 to 1 that had no threshold.
+        self._off_scale: dict[tuple[str, str], float] = {}
         self._failures = Failures()
         self._seconds = array("d")
         self._flags = Counter[str]()
@@ -48,6 +50,8 @@ class Tally:
                     labels[score.value] += 1
             elif score.value is not None:
                 self._values[score.name].append(score.value)
+                if score.status == "measured" and not 0 <= score.value <= 1:
+                    self._off_scale[score.name, score.check] = score.value
         if outcome != "passed":
             self._failures.add(position, result)
         if result.seconds is not None:
@@ -70,6 +74,12 @@ class Tally:
         if (result.live_calls or result.replayed_calls) and (result.tokens is not None or result.error is None):
             self._tokens.append(result.tokens)
             self._costs.append(result.cost)
+
+    def mixed_scales(self) -> dict[tuple[str, str], float]:
+        """The scores that left the range from 0 to 1 with no threshold, and elsewhere passed or failed within it."""
+        scores = (score for shape in self._shapes for score in shape[1]) if self._off_scale else ()
+        judged = {(name, check) for name, status, check in scores if status in ("passed", "failed")}
+        return {key: value for key, value in self._off_scale.items() if key in judged}
 
     def summary(self) -> Summary:
         clusters, flaky = self._clusters()

@@ -38,7 +38,7 @@ def trace_of(work: Work, *, timed: bool) -> tuple[Trace, Any]:
         trace.error = timed_out if isinstance(error, TimeUp) else describe(error)
         trace.traceback = format_traceback(error)
     if scope.calls or scope.faults or scope.flags:
-        _take_calls(trace, scope)
+        take_calls(trace, scope)
     if not trace.calls and type(trace.output) is not str and (transcript := transcript_in(trace.output)):
         trace.tool_calls = wire.read_transcript(transcript)
     return trace, returned if trace.from_objects else None
@@ -62,7 +62,7 @@ def _is_plain(value: Any) -> bool:
     )
 
 
-def _take_calls(trace: Trace, scope: Scope) -> None:
+def take_calls(trace: Trace, scope: Scope) -> None:
     trace.calls = list(scope.calls)
     calls = trace.app_calls
     if any(call.reply.tool_calls for call in calls):

@@ -2,6 +2,6 @@
 
 from evaltap.models.asking import ask_all
 from evaltap.models.client import ModelClient
-from evaltap.models.spec import ModelSpec
+from evaltap.models.spec import HOSTED_CONCURRENCY, ModelSpec
 
-__all__ = ["ModelClient", "ModelSpec", "ask_all"]
+__all__ = ["HOSTED_CONCURRENCY", "ModelClient", "ModelSpec", "ask_all"]

@@ -1,25 +1,25 @@
 """Calls to one model, with pacing and retries."""
 
 import random
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import nullcontext
 from time import monotonic, time
 from typing import Any
 
-from evaltap.core.errors import AppError, InputError, Unavailable
+from evaltap.core.errors import AppError, InputError
 from evaltap.core.jsondata import to_json
 from evaltap.core.trace import ModelCall, Reply
-from evaltap.core.urls import public_url
+from evaltap.core.urls import split_url
 from evaltap.models.line import Line
 from evaltap.models.spec import ModelSpec, resolve
 from evaltap.tap import Exchange, Scope, Tap
 from evaltap.tap.http import Http, NoReply
+from evaltap.tap.outages import Kind, outage_of
 from evaltap.wire import Message
 
 _RETRIED = {408, 409, 429}
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 8.0
-# A server that asks for a longer wait has run out of quota. Better to stop, and resume later.
-_LONGEST_RETRY_AFTER = 300
 
 
 class ModelClient:
@@ -30,16 +30,19 @@ class ModelClient:
             raise InputError(f"`{spec.name}` needs a key, and {endpoint.key_variable} is not set.", "Set it.")
         if endpoint.key and not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise InputError(f"{endpoint.key_variable} holds characters that no key has.", "Copy the key again.")
+        self.servers = tap.replay.servers_for(endpoint.url)
+        if self.servers > 1 and endpoint.key and not spec.key_env:
+            message = f"{endpoint.key_variable} is never sent to an address that the suite chose, as `servers` are."
+            raise InputError(message, "Give the model a `url`, and name its key's variable with `key_env`.")
         self._headers = endpoint.format.headers(endpoint.key)
         tap.secrets.add_request(endpoint.url, self._headers)
         self._tap = tap
         self._http = http
         self._role = role
         self._has_answered = False
-        self._line = Line() if endpoint.is_local else None
-        # No request leaves before these: the rate limit's next turn, and the end of the server's Retry-After.
-        self._next_turn = 0.0
-        self._quiet_until = 0.0
+        self._lines = defaultdict[str | None, Line](Line)
+        self._is_local = endpoint.is_local
+        self._pace, self._paced_as = tap.replay.pace, f"{role} {split_url(endpoint.url)[0]} {endpoint.model}"
 
     def request(self, messages: list[Message]) -> dict[str, Any]:
         return self.endpoint.format.build_request(self.endpoint.model, messages, self.endpoint.params)
@@ -58,7 +61,7 @@ class ModelClient:
             if exchange.answer and call and call.replayed:
                 return call.reply
             if exchange.answer or call is None:
-                raise AppError(next(iter(scope.faults.values()), "The case has ended."))
+                raise self._tap.halt or AppError(next(iter(scope.faults.values()), "The case has ended."))
             await self._wait_for_turn(scope, exchange)
             started = scope.clock.elapsed
             asked_wait = await self._send(scope, exchange, exchange.body or to_json(request))
@@ -70,7 +73,7 @@ class ModelClient:
             scope.clock.credit(scope.clock.elapsed - started)
             backoff = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.uniform(0.75, 1)
             if asked_wait is not None:
-                self._quiet_until = max(self._quiet_until, monotonic() + asked_wait)
+                self._pace.keep_quiet(self._paced_as, asked_wait)
             else:
                 await _sleep(scope, backoff)
             attempt += 1
@@ -78,12 +81,10 @@ class ModelClient:
     async def _send(self, scope: Scope, exchange: Exchange, body: bytes) -> float | None:
         """Returns how long the server asked us to wait, if it did."""
         try:
-            with self._line.joined(scope.clock) if self._line else nullcontext():
+            with self._lines[exchange.server].joined(scope.clock) if self._is_local else nullcontext():
                 raw, headers = await self._http.request("POST", exchange.url, self._headers, body)
         except NoReply as error:
             self._tap.fail(exchange, str(error))
-            if not error.connected and not self._has_answered:
-                raise Unavailable(f"{error} {self._how_to_reach()}") from None
             return None
         self._tap.finish(exchange, raw, commit=self._role != "app")
         return None if raw.status == 200 else retry_after(headers)
@@ -92,52 +93,36 @@ class ModelClient:
         if not self._http.is_open:
             with scope.clock.paused():
                 self._http.session()
-        while True:
-            now = monotonic()
-            turn = max(now, self._next_turn, self._quiet_until)
-            if self.spec.rate_limit:
-                self._next_turn = turn + 60 / self.spec.rate_limit
-            if turn > now:
-                await _sleep(scope, turn - now)
-            if self._quiet_until <= monotonic():
+        interval = 60 / self.spec.rate_limit if self.spec.rate_limit else 0.0
+        while wait := self._pace.take_turn(self._paced_as, interval):
+            await _sleep(scope, wait)
+            if not self._pace.is_quiet(self._paced_as):
                 break
         exchange.sent_at = monotonic()
 
     def _raise_unless_retrying(self, call: ModelCall, attempt: int, asked_wait: float | None) -> None:
-        error, where = call.reply.error or "", public_url(call.url)
-        if call.status == 401 or (call.status == 403 and not self._has_answered):
-            raise Unavailable(f"{where} refused the key ({error}). {self._how_to_authorise()}")
-        if call.status == 404 or (call.status == 400 and not self._has_answered and is_unknown_model(error)):
-            pull = f", or run `ollama pull {call.model}`" if self.endpoint.format.provider == "ollama" else ""
-            raise Unavailable(
-                f"{where} does not know the model `{call.model}` ({error}). Check the name and URL{pull}."
-            )
-        if 300 <= call.status < 400:
-            raise Unavailable(f"{where} redirects elsewhere ({error}). Give the final address as the model's `url`.")
-        if call.status == 402 or "exceeded your current quota" in error or (asked_wait or 0) > _LONGEST_RETRY_AFTER:
-            raise Unavailable(f"{where} takes no more calls for now ({error}).")
+        outage = outage_of(call, has_answered=self._has_answered, asked_wait=asked_wait or 0)
+        is_last = attempt >= self.spec.retries
+        # A server that has answered may be restarting, and one of several has others beside it.
+        may_return = self._has_answered or attempt + 1 < self.servers
+        if outage and (outage.kind != "server" or is_last or not may_return):
+            raise outage.error(self._tap.secrets, self._fix(outage.kind, call.model))
         if call.status not in _RETRIED and 0 < call.status < 500:
-            raise AppError(f"The model call failed: {error}")
-        if attempt >= self.spec.retries:
-            if error.startswith("Cannot reach"):
-                raise Unavailable(f"{error} {self._how_to_reach()}")
-            raise AppError(f"The model call failed {attempt + 1} times: {error}")
+            raise AppError(f"The model call failed: {call.reply.error}")
+        if is_last:
+            raise AppError(f"The model call failed {attempt + 1} times: {call.reply.error}")
 
-    def _how_to_reach(self) -> str:
-        start = "Start it with `ollama serve`" if self.endpoint.format.provider == "ollama" else "Start the server"
-        return f"{start}, or correct the model's `url`."
-
-    def _how_to_authorise(self) -> str:
-        if self.endpoint.key_variable is None:
-            return "No key was sent, since the suite gives a `url`: name the key's variable with `key_env`."
-        return f"Check {self.endpoint.key_variable}."
-
-
-def is_unknown_model(error: str) -> bool:
-    """Gateways answer 400, not 404, for a model that they lack."""
-    error = error.lower()
-    signs = ("not found", "does not exist", "invalid model", "unknown model", "not a valid model")
-    return "model" in error and any(sign in error for sign in signs)
+    def _fix(self, kind: Kind, model: str) -> str:
+        is_ollama, variable = self.endpoint.format.provider == "ollama", self.endpoint.key_variable
+        start = "Start it with `ollama serve`" if is_ollama else "Start the server"
+        no_key = "No key was sent, since the suite gives a `url`: name the key's variable with `key_env`."
+        return {
+            "server": f"{start}, or correct the model's `url`.",
+            "key": f"Check {variable}." if variable else no_key,
+            "model": f"Check the name and URL{f', or run `ollama pull {model}`' * is_ollama}.",
+            "redirect": "Give the final address as the model's `url`.",
+            "quota": "",
+        }[kind]
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

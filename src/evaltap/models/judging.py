@@ -1,23 +1,27 @@
 """Calls to judges: constrained where the server can, retried until readable, and reused where the run allows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any
+
+from msgspec import structs
 
 from evaltap.core.answer import without_reasoning
 from evaltap.core.errors import AppError, CheckError, InputError, Unanswered, Unavailable
 from evaltap.core.jsondata import to_json
 from evaltap.core.question import Question, Unreadable
+from evaltap.core.run import ModelIdentity
 from evaltap.core.trace import ModelCall
 from evaltap.core.urls import split_url
-from evaltap.models.asking import HOSTED_CONCURRENCY
 from evaltap.models.client import ModelClient
-from evaltap.models.spec import Endpoint, ModelSpec, resolve
-from evaltap.store import ReplyKey, Store
+from evaltap.models.spec import HOSTED_CONCURRENCY, Endpoint, ModelSpec, resolve
+from evaltap.store import ReplyKey
 from evaltap.tap import Scope, Tap
 from evaltap.tap.http import Http
+from evaltap.tap.ollama import ask_ollama
 from evaltap.tap.replay import Replay, request_hash
+from evaltap.tap.tap import Keeper
 from evaltap.wire import Message
 
 # What each attempt adds. At temperature 0, asking the same again would get the same again.
@@ -33,16 +37,44 @@ _TOO_LONG = ("context length", "context size", "context window", "too long", "to
 _RAW_REPLY = 2_000
 
 
+def identify(
+    specs: list[ModelSpec], replay: Replay, earlier: Callable[[], Iterable[ModelIdentity]]
+) -> list[ModelIdentity]:
+    """Where a server cannot be asked, only stored verdicts can serve, and those are of the `earlier` weights."""
+    found: dict[tuple[str, str], ModelIdentity] = {}
+    for endpoint in map(resolve, specs):
+        if (key := (split_url(endpoint.url)[0], endpoint.model)) in found:
+            continue
+        found[key] = model = ModelIdentity(endpoint.model, key[0], endpoint.params)
+        if endpoint.is_local and replay.mode != "offline":
+            spread = replay.servers.origins if replay.servers and replay.servers.has(key[0]) else [key[0]]
+            model.digest = next(filter(None, (ask_ollama(each, model.name).get("digest") for each in spread)), None)
+        if endpoint.is_local and model.digest is None and (replay.mode != "live" or replay.resumed):
+            model.digest = next((each.digest for each in earlier() if (each.origin, each.name) == key), None)
+    return list(found.values())
+
+
 class Judges:
     """One run's judges. They have taps of their own, so that no variant touches them."""
 
-    def __init__(self, store: Store, http: Http, replay: Replay, specs: list[ModelSpec]) -> None:
+    def __init__(
+        self,
+        store: Keeper,
+        http: Http,
+        replay: Replay,
+        specs: list[ModelSpec],
+        identities: list[ModelIdentity] | None = None,
+    ) -> None:
+        self.identities = identify(specs, replay, tuple) if identities is None else identities
         self._specs = specs
         self._endpoints = {id(spec): resolve(spec) for spec in specs}
-        self.concurrency = 1 if any(each.is_local for each in self._endpoints.values()) else HOSTED_CONCURRENCY
+        local = [replay.servers_for(each.url) for each in self._endpoints.values() if each.is_local]
+        self.concurrency = min(local, default=HOSTED_CONCURRENCY)
         self._http = http
         self._stored = Tap(store, replay)
-        self._live = Tap(store, Replay(store.replies, replay.run_id, budget=replay.budget))
+        self._live = Tap(store, structs.replace(replay, mode="live", resumed=False))
+        weights = {(each.origin, each.name): each.digest for each in self.identities if each.digest}
+        self._stored.weights = self._live.weights = weights
         self._clients: dict[bytes, ModelClient] = {}
         # By judge: which of our own settings its server has refused.
         self._refused: dict[bytes, set[str]] = {}
@@ -85,10 +117,11 @@ class Judges:
         if replay.mode == "live" and not replay.resumed:
             return
         origin, path = split_url(endpoint.url)
+        source = self._stored.source_of(origin, endpoint.model)
         for reminder, refused in product(_REMINDERS, (set(), {"schema"}, {"temperature"}, {"schema", "temperature"})):
             request = _request(endpoint, question, reminder, refused)
             if replay.find(
-                ReplyKey(request_hash(endpoint.format, path, request), scope.repeat, 0, scope.case_id), origin
+                ReplyKey(request_hash(endpoint.format, path, request), scope.repeat, 0, scope.case_id), source
             ):
                 alone = Scope(scope.case_id, scope.repeat, scope.clock)
                 self._stored.begin(alone, endpoint.format, endpoint.url, request, role="judge")

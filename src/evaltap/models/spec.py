@@ -19,6 +19,8 @@ _VENDORS = {
     "anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
     "ollama": ("OLLAMA_HOST", "http://127.0.0.1:11434", "OLLAMA_API_KEY"),
 }
+# How many calls at once a hosted model gets, unless the suite says.
+HOSTED_CONCURRENCY = 8
 _NAMED_PARAMS = ("temperature", "top_p", "max_tokens", "seed", "stop")
 
 

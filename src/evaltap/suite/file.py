@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, field, structs
 
 from evaltap.checks.specs import build_check, check_json_schema
+from evaltap.core.audit_settings import AuditSettings
 from evaltap.core.case import Case
 from evaltap.core.errors import InputError, Problem
 from evaltap.core.gate import Gate, Positive
+from evaltap.core.monitor_settings import MonitorSettings
 from evaltap.core.options import Problems, convert
 from evaltap.core.variant import Variant
 from evaltap.core.words import counted
@@ -19,6 +21,7 @@ from evaltap.datasets import Document, load_yaml, read_cases
 from evaltap.models import ModelSpec
 from evaltap.suite.input_names import input_names
 from evaltap.suite.suite import DEFAULT_TIMEOUT, Concurrency, Evidence, Repeats, Suite
+from evaltap.tap.servers import origins_of
 from evaltap.targets.conversation import ConversationSpec
 from evaltap.targets.spec import TargetSpec, load_target
 from evaltap.targets.target import Target
@@ -43,23 +46,26 @@ class SuiteFile(Struct, frozen=True):
     checks: list[Any] = []
     repeats: Repeats = 1
     concurrency: Concurrency | None = None
+    servers: Annotated[list[str], Meta(description="Servers of the same models, to spread calls over.")] = []
     timeout: Annotated[Positive, Meta(description="Seconds per case.")] = DEFAULT_TIMEOUT
     variants: dict[str, Variant] = {}
     gate: Gate | None = None
     conversation: ConversationSpec | None = None
     high_stakes: Annotated[list[str], Meta(description="Tools that the agent is stopped from running.")] = []
     recording: Annotated[str | None, Meta(description="A file of replies for --replay and --offline.")] = None
+    audit: AuditSettings = field(default_factory=AuditSettings)
+    monitor: MonitorSettings = field(default_factory=MonitorSettings)
 
 
-def load_suite(path: str | Path) -> Suite:
-    """Read a suite file, with its cases and checks. The app is not loaded."""
+def load_suite(path: str | Path, cases: list[Case] | None = None) -> Suite:
+    """Read a suite file, with its checks, and its cases unless they are given. The app is not loaded."""
     path = Path(path)
     if path.is_dir():
         path /= "suite.yaml"
     document = load_yaml(path)
     locate = partial(_locate, document, path)
     try:
-        return _build(document.data, path.absolute(), locate)
+        return _build(document.data, path.absolute(), locate, cases)
     except InputError as error:
         raise locate(error) from None
 
@@ -76,7 +82,7 @@ def suite_json_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "$defs": definitions}
 
 
-def _build(written: Any, path: Path, locate: Callable[[InputError], InputError]) -> Suite:
+def _build(written: Any, path: Path, locate: Callable[[InputError], InputError], cases: list[Case] | None) -> Suite:
     folder, problems = path.parent, Problems()
     if not isinstance(written, Mapping):
         raise InputError("A suite is a mapping with `target`, `cases` and `checks`.", "`evaltap init` writes one.")
@@ -89,9 +95,11 @@ def _build(written: Any, path: Path, locate: Callable[[InputError], InputError])
     has_target = has_target and bool(problems.attempt(lambda: target.kind, "target"))
     wanted = input_names(target, spec.checks, spec.conversation, folder)
     read = partial(_read_cases, spec.cases, folder, spec.target.recorded_columns, wanted)
-    cases = problems.attempt(read, "cases") if "cases" in written else None
+    if cases is None and "cases" in written:
+        cases = problems.attempt(read, "cases")
     reference = spec.evidence
     evidence = reference and problems.attempt(lambda: Evidence.of(load_object(reference, folder)), "evidence")
+    servers = problems.attempt(partial(origins_of, spec.servers), "servers")
     for name, variant in spec.variants.items():
         if variant == Variant():
             problems.add(
@@ -116,15 +124,20 @@ def _build(written: Any, path: Path, locate: Callable[[InputError], InputError])
         name=spec.name or (folder.name if path.stem == "suite" else path.stem),
         cases=cases,
         load_target=load,
+        target=target,
+        conversation=spec.conversation,
         checks=[check for check in checks if check],
         evidence=evidence or None,
         repeats=len(cases[0].recorded) or spec.repeats,
         concurrency=spec.concurrency,
+        servers=servers or [],
         timeout=spec.timeout,
         variants=spec.variants,
         gate=spec.gate,
         high_stakes=spec.high_stakes,
         recording=folder / spec.recording if spec.recording else None,
+        audit=spec.audit,
+        monitor=spec.monitor,
         file=path,
         locate=locate,
     )

@@ -3,21 +3,27 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct, field, structs
 
+from evaltap.core.audit_settings import AuditSettings
 from evaltap.core.case import Case, for_each_case
 from evaltap.core.check import Check, Context
 from evaltap.core.errors import InputError, did_you_mean
 from evaltap.core.gate import Gate
 from evaltap.core.jsondata import to_json
 from evaltap.core.limits import MAX_CONCURRENCY, MAX_REPEATS
+from evaltap.core.monitor_settings import MonitorSettings
 from evaltap.core.options import Problems
 from evaltap.core.variant import Variant
 from evaltap.targets.target import Target
 from evaltap.usercode import fingerprint
 from evaltap.usercode.arguments import EVIDENCE_ARGUMENTS, bind_by_name
+
+if TYPE_CHECKING:
+    from evaltap.targets.conversation import ConversationSpec
+    from evaltap.targets.spec import TargetSpec
 
 DEFAULT_TIMEOUT = 300.0
 Repeats = Annotated[int, Meta(ge=1, le=MAX_REPEATS, description="How many times each case runs.")]
@@ -38,15 +44,24 @@ class Suite(Struct, kw_only=True):
     cases: list[Case]
     # Not called until the app is needed: scoring again never loads it.
     load_target: Callable[[], Target]
+    # As the suite file wrote them.
+    target: "TargetSpec | None" = None
+    conversation: "ConversationSpec | None" = None
     checks: list[Check] = []
     evidence: Evidence | None = None
     repeats: int = 1
     concurrency: int | None = None
+    # `local`, `ray`, or `ray@ADDRESS`.
+    executor: str = "local"
+    # The origins of model servers that stand in for each other.
+    servers: list[str] = []
     timeout: float = DEFAULT_TIMEOUT
     variants: dict[str, Variant] = {}
     gate: Gate | None = None
     high_stakes: list[str] = []
     recording: Path | None = None
+    audit: AuditSettings = field(default_factory=AuditSettings)
+    monitor: MonitorSettings = field(default_factory=MonitorSettings)
     # Python checks may run on several threads at once, as they do in LangSmith.
     parallel_checks: bool = False
     file: Path | None = None
@@ -82,6 +97,9 @@ class Suite(Struct, kw_only=True):
     def all_checks(self) -> list[Check]:
         """Complete once `validate` has run."""
         return [*self.checks, *self._built.values()]
+
+    def judge_specs(self) -> list[Any]:
+        return [spec for check in self.all_checks() for spec in check.judges]
 
     def validate(self, cases: list[Case]) -> None:
         """Find every check that could not grade one of the cases, before the app is called."""

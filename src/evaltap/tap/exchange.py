@@ -37,5 +37,7 @@ class Exchange(Struct):
     call: ModelCall | None = None
     key: ReplyKey | None = None
     pricer: Pricer | None = None
+    # The one of several servers that it was sent to.
+    server: str | None = None
     sent_at: float = 0.0
     ended: bool = False

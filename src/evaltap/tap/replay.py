@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from evaltap.core.jsondata import content_hash, json_text, shared_prefix
 from evaltap.core.run import ReplayMode
 from evaltap.store import RecordedReply, ReplyKey
 from evaltap.store.replies import Replies
 from evaltap.tap.budget import Budget
+from evaltap.tap.pace import Pace
+from evaltap.tap.servers import Servers
 from evaltap.wire import Format
 
 _CANDIDATES = 40
@@ -32,8 +34,14 @@ class Replay(Struct, frozen=True):
     resumed: bool = False
     # The source under which a recording file was loaded.
     recording: str | None = None
-    # Caps the calls that no stored reply answers.
+    # For the calls that no stored reply answers: how many may leave, where to, and when.
     budget: Budget | None = None
+    servers: Servers | None = None
+    pace: Pace = field(default_factory=Pace)
+
+    def servers_for(self, url: str) -> int:
+        """How many servers the calls to this address are spread over."""
+        return len(self.servers.origins) if self.servers and self.servers.has(url) else 1
 
     def find(self, key: ReplyKey, origin: str) -> RecordedReply | None:
         found = self.replies.find_in(self.run_id, key, any_case=False) if self.resumed else None

@@ -6,25 +6,27 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import msgspec
 
 from evaltap import wire
-from evaltap.core.errors import AppError
+from evaltap.core.errors import AppError, Unavailable
 from evaltap.core.jsondata import as_data, to_json
 from evaltap.core.limits import MAX_BODY_BYTES, MEBIBYTE
+from evaltap.core.secrets import Secrets
 from evaltap.core.trace import ModelCall, Reply
 from evaltap.core.urls import is_local, public_url, split_url
 from evaltap.core.variant import Variant
-from evaltap.store import RecordedReply, ReplyKey, Store
+from evaltap.store import RecordedReply, ReplyKey
 from evaltap.tap.budget import SPENT
 from evaltap.tap.exchange import Exchange, RawReply
 from evaltap.tap.high_stakes import HighStakes
 from evaltap.tap.prices import Price, Pricer
 from evaltap.tap.replay import Replay, request_hash
 from evaltap.tap.scope import Scope
+from evaltap.tap.servers import Servers
 from evaltap.wire import Format
 from evaltap.wire.body import UNFINISHED as NO_FINAL_EVENT
 
@@ -33,11 +35,21 @@ UNFINISHED = "The call had not ended when the case did."
 _REFUSED = 400
 
 
+class Keeper(Protocol):
+    """The store, or what stands for it in another process."""
+
+    @property
+    def secrets(self) -> Secrets: ...
+
+    @property
+    def commit(self) -> Callable[[], None]: ...
+
+
 class Tap:
     """One run's tap. Any thread may call it."""
 
     def __init__(
-        self, store: Store, replay: Replay, variant: Variant | None = None, high_stakes: Collection[str] = ()
+        self, store: Keeper, replay: Replay, variant: Variant | None = None, high_stakes: Collection[str] = ()
     ) -> None:
         self.secrets = store.secrets
         self.replay = replay
@@ -48,10 +60,16 @@ class Tap:
         # By URL: calls that belonged to no case, and calls in an unknown format.
         self.stray_calls: Counter[str] = Counter()
         self.unknown_calls: Counter[str] = Counter()
+        # Whose share of a budget a call of no case takes.
+        self.stray_role = "app"
         self.saw_call = False
         self.saw_local_server = False
         # The origins whose replies have shown them to be Ollama, on whatever port.
         self.ollama_origins: set[str] = set()
+        # By origin and model, the digests that are known before any call. Other weights' replies are not reused.
+        self.weights: dict[tuple[str, str], str] = {}
+        # Why no call may leave, once that is known. The run then stops.
+        self.halt: Unavailable | None = None
         # Around slow work of ours, which holds up other cases too.
         self.standing_still: Callable[[], AbstractContextManager[None]] = nullcontext
         # The run is over, and its store may be shut. A reply can still come to a thread that was left behind.
@@ -73,7 +91,10 @@ class Tap:
         self.secrets.add_request(url, headers)
         if format is None or request is None:
             return self._meet_unknown(scope, url)
-        return self.begin(scope, format, url, request)
+        exchange = self.begin(scope, format, url, request)
+        if exchange.server and exchange.body is None:
+            exchange.body = body  # The ways in look at the URL only when there is a body.
+        return exchange
 
     def begin(
         self,
@@ -96,7 +117,7 @@ class Tap:
         if self.high_stakes and _asks_for_several(format, request):
             return Exchange(url, answer=_refusal(format, "Several replies to one request cannot be checked for tools."))
         if scope is None or scope.state == "finished":
-            return self._meet_stray(exchange, format)
+            return self._meet_stray(exchange, format, request)
 
         self.saw_call |= role == "app"
         origin, path = split_url(exchange.url)
@@ -109,7 +130,7 @@ class Tap:
         exchange.scope, exchange.call = scope, call
         exchange.key = key = ReplyKey(hashed, scope.repeat, nth, scope.case_id)
 
-        if recorded := self.replay.find(key, origin):
+        if recorded := self.replay.find(key, self.source_of(origin, call.model)):
             call.replayed, call.seconds, call.cost = True, recorded.seconds, recorded.cost
             scope.saved_seconds += recorded.seconds if role == "app" else 0.0
             exchange.answer = self.finish(exchange, RawReply(200, recorded.content_type, recorded.body.encode()))
@@ -126,8 +147,15 @@ class Tap:
                 with scope.clock.paused(), self.standing_still():
                     pricer = self._pricers[origin, call.model] = Pricer(format.provider, origin, call.model, price)
                 self.saw_local_server |= format.provider == "ollama" or is_local(origin)
-            exchange.pricer, exchange.sent_at = pricer, monotonic()
+            exchange.pricer = pricer
+            if self.replay.servers and self.replay.servers.has(origin):
+                self._spread(exchange, self.replay.servers, format, scope, call.model)
+            exchange.sent_at = monotonic()
         return exchange
+
+    def source_of(self, origin: str, model: str) -> str:
+        """What a reply is stored as coming from."""
+        return f"{origin}#{digest}" if (digest := self.weights.get((origin, model))) else origin
 
     def finish(self, exchange: Exchange, raw: RawReply, *, commit: bool = True) -> RawReply:
         """Take the whole reply, or all that came before the connection broke. Returns what the app must get.
@@ -156,7 +184,7 @@ class Tap:
         """The app closed the reply, of which `raw` is what had come. SDKs do that at a stream's final event."""
         if exchange.format is None or exchange.ended:
             return
-        raw = _with_ending(raw)
+        raw = with_ending(raw)
         error = exchange.format.read_reply(raw.status, raw.body).error
         if error is None or not 200 <= raw.status < 300:
             self.finish(exchange, raw)
@@ -170,14 +198,33 @@ class Tap:
         if not exchange.ended:
             self._end(exchange, 0, Reply(error=message))
 
+    def _spread(self, exchange: Exchange, servers: Servers, format: Format, scope: Scope, model: str) -> None:
+        """Only the address on the wire changes. The trace and the recording keep the one that the app asked for."""
+        try:
+            with scope.clock.paused(), self.standing_still():
+                exchange.server = servers.take(model)
+        except Unavailable as error:
+            self.halt, scope.faults["servers"] = error, str(error)
+            self._end(exchange, _REFUSED, Reply(error=str(error)))
+            exchange.answer = _refusal(format, str(error))
+            return
+        asked, (scheme, _, host) = urlsplit(exchange.url), exchange.server.partition("://")
+        credentials = "".join(asked.netloc.rpartition("@")[:2])
+        exchange.url = asked._replace(scheme=scheme, netloc=credentials + host).geturl()
+
     def _end(self, exchange: Exchange, status: int, reply: Reply) -> None:
         exchange.ended = True
+        if exchange.server and self.replay.servers:
+            self.replay.servers.give_back(exchange.server, status)
         scope, call, key = exchange.scope, exchange.call, exchange.key
+        cost = exchange.pricer.cost(reply) if exchange.pricer else None
+        if exchange.pricer and self.replay.budget:
+            self.replay.budget.pay(cost if reply.error is None else cost or 0.0)
         if scope is None or call is None or key is None:
             return
         call.status, call.reply = status, reply
         if exchange.pricer:
-            call.seconds, call.cost = monotonic() - exchange.sent_at, exchange.pricer.cost(reply)
+            call.seconds, call.cost = monotonic() - exchange.sent_at, cost
         with self._lock:
             # A retry takes the failed attempt's place, so that a replay finds its reply at the first try.
             if reply.error is not None and scope.asked[key.request_hash] == key.nth:
@@ -192,7 +239,8 @@ class Tap:
         if not call.replayed and (exchange.format.provider == "ollama" or '"fp_ollama"' in body):
             self.ollama_origins.add(origin)
         request = replies.parts.pack(call.request)
-        recorded = RecordedReply(call.format, origin, request, raw.content_type, body, call.seconds, call.cost)
+        source = self.source_of(origin, call.model)
+        recorded = RecordedReply(call.format, source, request, raw.content_type, body, call.seconds, call.cost)
         replies.add(self.replay.run_id, key, recorded)
 
     def _rewrite(self, exchange: Exchange, format: Format, variant: Variant, request: dict[str, Any]) -> dict[str, Any]:
@@ -220,12 +268,15 @@ class Tap:
             scope.flag("needs review")
         return _refusal(format, message)
 
-    def _meet_stray(self, exchange: Exchange, format: Format) -> Exchange:
+    def _meet_stray(self, exchange: Exchange, format: Format, request: dict[str, Any]) -> Exchange:
         self.stray_calls[public_url(exchange.url)] += 1
         if self.replay.mode == "offline":
             exchange.answer = _refusal(format, "Offline, and this call belongs to no case.")
-        elif self.replay.budget and not self.replay.budget.take("app"):
+        elif self.replay.budget and not self.replay.budget.take(self.stray_role):
             exchange.answer = _refusal(format, SPENT)
+        elif self.replay.budget:
+            origin, path = split_url(exchange.url)
+            exchange.pricer = Pricer(format.provider, origin, format.model(path, request), None)
         return exchange
 
     def _meet_unknown(self, scope: Scope | None, url: str) -> Exchange | None:
@@ -262,7 +313,7 @@ def _parse(body: bytes) -> dict[str, Any] | None:
     return request if isinstance(request, dict) else None
 
 
-def _with_ending(raw: RawReply) -> RawReply:
+def with_ending(raw: RawReply) -> RawReply:
     """LiteLLM closes Anthropic's stream once it has the stop reason. The one event after that holds nothing."""
     events = raw.body.rpartition(b"\n\n")[0]
     last = events.rpartition(b"\n\n")[2]

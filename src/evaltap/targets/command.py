@@ -28,7 +28,7 @@ _PYTHON_PIPES = {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
 class CommandTarget(Target):
     """Problems have paths relative to the suite's `target`."""
 
-    opens_on_loop = True
+    opens_on_loop = computes = True
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from evaltap.core.answer import answer_of, without_reasoning
 from evaltap.core.case import Case, for_each_case
 from evaltap.core.errors import AppError, InputError, Unanswered
 from evaltap.core.jsondata import as_data, content_hash
+from evaltap.core.run import TargetIdentity
 from evaltap.core.trace import Turn
 from evaltap.datasets import parse_yaml
 from evaltap.models import ModelClient, ModelSpec
@@ -34,6 +35,10 @@ class ConversationSpec(Struct, frozen=True):
     max_turns: Annotated[int, Meta(ge=1, le=200, description="For a simulated user.")] = 6
 
 
+def conversing(app: TargetIdentity, spec: ConversationSpec) -> TargetIdentity:
+    return structs.replace(app, version=content_hash((app.version, spec)))
+
+
 class ConversationTarget(Target):
     """On each turn the app gets `message`, `messages` (the history up to it) and `conversation_id`."""
 
@@ -43,8 +48,8 @@ class ConversationTarget(Target):
         self._user: ModelClient | None = None
         self._run_id = ""
         self.blocking, self.opens_on_loop, self.prompts = app.blocking, app.opens_on_loop, app.prompts
-        self.concurrency = app.concurrency
-        self.identity = structs.replace(app.identity, version=content_hash((app.identity.version, spec)))
+        self.concurrency, self.computes = app.concurrency, app.computes
+        self.identity = conversing(app.identity, spec)
 
     def prepare(self, cases: Sequence[Case]) -> None:
         for_each_case(cases, self._script)

@@ -14,8 +14,7 @@ from evaltap.core.run import TargetIdentity
 from evaltap.core.urls import public_url, split_url
 from evaltap.core.variant import Variant
 from evaltap.datasets import read_text
-from evaltap.models import ModelClient, ModelSpec
-from evaltap.models.asking import HOSTED_CONCURRENCY
+from evaltap.models import HOSTED_CONCURRENCY, ModelClient, ModelSpec
 from evaltap.models.spec import resolve
 from evaltap.tap import Scope, Tap
 from evaltap.tap.http import Http
@@ -63,6 +62,8 @@ class PromptTarget(Target):
         elif variant and variant.model and variant.model not in (model.name, model.name.partition("/")[2]):
             model = structs.replace(model, price=None)
         self._client = ModelClient(model, tap, http)
+        if self.concurrency == 1:
+            self.concurrency = self._client.servers
         if variant:
             self._try_variant(tap, variant)
 

@@ -23,6 +23,8 @@ _FROM_TEXT: dict[object, type] = {key: kind for kind in (int, float, bool) for k
 
 
 class PythonTarget(Target):
+    computes = True
+
     def __init__(self, app: Any, identity: TargetIdentity, *, prefer_async: bool = False) -> None:
         self.identity = identity
         self._name = name_of(app)

@@ -42,6 +42,8 @@ class Target(ABC):
     opens_on_loop = False
     # False if nothing is called, so that there is no latency and no fresh sample.
     is_live = True
+    # It runs the user's code on this machine, so a cluster can take that over. The others only wait for a server.
+    computes = False
     # Its own prompts, where they are known before any call.
     prompts: Sequence[str] = ()
 
