@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from evaltap.checks.covering import Covers, declared, of_builtin
 from evaltap.checks.filling import Filler, expected_fields, from_expected, from_template, has_template
 from evaltap.checks.locations import Location
 from evaltap.checks.reading import Part, Unmet, select
@@ -64,7 +65,7 @@ class Builtin:
         if self.main and make_rule.__defaults__:
             self.defaults[self.main] = make_rule.__defaults__[0]
         self.required = [key for key in own if key not in self.defaults]
-        self.options = {**own, "name": str} | ({"path": str} if reads in ("value", "list") else {})
+        self.options = {**own, "name": str, "covers": Covers} | ({"path": str} if reads in ("value", "list") else {})
 
     def __call__(self, *main: Any, **options: Any) -> Check:
         if main:
@@ -76,6 +77,10 @@ class Builtin:
         return self.build({key: _plain(key, value) for key, value in given.items()}, Path())
 
     def build(self, given: Mapping[str, Any], folder: Path) -> Check:
+        options = {key: value for key, value in given.items() if key != "covers"}
+        return declared(self._build(options, folder), given.get("covers"))
+
+    def _build(self, given: Mapping[str, Any], folder: Path) -> Check:
         templates = {
             key: value
             for key, value in given.items()
@@ -108,7 +113,7 @@ class Builtin:
         if fixed.get("match") is True:
             del fixed["match"]
             fillers["match"] = expected_fields(path)
-        return self._assemble(name, version, fixed, fillers, path)
+        return of_builtin(self._assemble(name, version, fixed, fillers, path), self.name, fixed, fillers)
 
     def _assemble(
         self, name: str, version: str, fixed: dict[str, Any], fillers: dict[str, Filler], path: JsonPath | None

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from evaltap.checks.covering import Covers, declared, of_rubric
 from evaltap.checks.filling import variables_of
 from evaltap.checks.locations import Location
 from evaltap.checks.reading import Part, Unmet, select
@@ -36,6 +37,7 @@ def judge(
     explain: bool = True,
     path: str | None = None,
     name: str = "judge",
+    covers: Covers | None = None,
 ) -> Check:
     """A model says whether the answer meets the rubric: a ready one's name, or a sentence of your own."""
     from evaltap.checks.judge_prompts import RUBRICS, criterion_of, question
@@ -89,10 +91,11 @@ def judge(
     wording = question(criterion_of(rubric), form, {}, explain=explain).system
     settings = (spec.name, spec.temperature, spec.top_p, spec.seed, spec.params, threshold, context, path)
     needs_calls = bool(where and where.needs_calls)
-    return Check(name, content_hash((wording, settings)), grade, validate, True, needs_calls, judges=(spec,))
+    version = content_hash((wording, settings))
+    return declared(Check(name, version, grade, validate, True, needs_calls, (spec,), of_rubric(kind)), covers)
 
 
-OPTIONS: dict[str, Any] = {key: hint for key, hint in judge.__annotations__.items() if key != "return"}
+OPTIONS: dict[str, Any] = {key: hint for key, hint in judge.__annotations__.items() if key not in ("return", "covers")}
 
 
 def criterion_filler(rubric: str) -> Callable[[Case], str]:

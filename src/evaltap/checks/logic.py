@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from evaltap.checks.builtin import Builtin
+from evaltap.checks.covering import Covers, declared, of_combination
 from evaltap.checks.python import python_check
 from evaltap.checks.reading import Unmet
 from evaltap.core.case import Case
@@ -19,29 +20,29 @@ Outcome = list[Score] | Unmet
 Verdict = tuple[bool, str]
 
 
-def not_(check: Member, *, name: str = "not") -> Check:
+def not_(check: Member, *, name: str = "not", covers: Covers | None = None) -> Check:
     """The check fails. An error, a skip or a missing answer stays what it is."""
 
     def decide(verdicts: list[Verdict]) -> Verdict:
         [(passed, reason)] = verdicts
         return (False, f"must not pass, but did: {reason}") if passed else (True, "")
 
-    return _combine("not", name, (check,), decide)
+    return declared(_combine("not", name, (check,), decide), covers)
 
 
-def any_(*checks: Member, name: str = "any") -> Check:
+def any_(*checks: Member, name: str = "any", covers: Covers | None = None) -> Check:
     """At least one of the checks passes."""
 
     def decide(verdicts: list[Verdict]) -> Verdict:
         passes = [verdict for verdict in verdicts if verdict[0]]
         return passes[0] if passes else (False, "none passed: " + "; ".join(reason for _, reason in verdicts))
 
-    return _combine("any", name, checks, decide)
+    return declared(_combine("any", name, checks, decide), covers)
 
 
-def all_(*checks: Member, name: str = "all") -> Check:
+def all_(*checks: Member, name: str = "all", covers: Covers | None = None) -> Check:
     """Every one of the checks passes."""
-    return _combine("all", name, checks, _every)
+    return declared(_combine("all", name, checks, _every), covers)
 
 
 def _every(verdicts: list[Verdict]) -> Verdict:
@@ -52,7 +53,7 @@ def _every(verdicts: list[Verdict]) -> Verdict:
 def _combine(kind: str, name: str, members: tuple[Member, ...], decide: Callable[[list[Verdict]], Verdict]) -> Check:
     if not members or not all(isinstance(member, Check) or callable(member) for member in members):
         raise InputError(f"`{kind}` needs checks or functions.", "Give each as an argument of its own.")
-    checks = [_as_check(member) for member in members]
+    checks = [as_check(member) for member in members]
     validators = [check.validate for check in checks if check.validate]
 
     def validate(case: Case) -> None:
@@ -79,7 +80,7 @@ def _combine(kind: str, name: str, members: tuple[Member, ...], decide: Callable
         rest = grade(context, done)
         return rest if isinstance(rest, list) else await rest
 
-    return Check(
+    combined = Check(
         name,
         content_hash([kind, [check.version for check in checks]]),
         grade,
@@ -88,9 +89,11 @@ def _combine(kind: str, name: str, members: tuple[Member, ...], decide: Callable
         needs_calls=any(check.needs_calls for check in checks),
         judges=tuple(spec for check in checks for spec in check.judges),
     )
+    return of_combination(combined, kind, checks)
 
 
-def _as_check(member: Member) -> Check:
+def as_check(member: Member) -> Check:
+    """`checks.json` stands for `checks.json()`, as a suite file allows."""
     if isinstance(member, Builtin):
         return member()
     return member if isinstance(member, Check) else python_check(member)

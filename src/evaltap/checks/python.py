@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from numbers import Real
 from typing import Any
 
+from evaltap.checks.covering import Covers, declared
 from evaltap.checks.verdicts import read_verdicts
 from evaltap.core.check import Check, Context
 from evaltap.core.errors import InputError
@@ -14,7 +15,13 @@ from evaltap.usercode import fingerprint, name_of
 from evaltap.usercode.arguments import CHECK_ARGUMENTS, bind_by_name
 
 
-def python_check(function: Callable[..., Any], *, name: str | None = None, threshold: float | None = None) -> Check:
+def python_check(
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    threshold: float | None = None,
+    covers: Covers | None = None,
+) -> Check:
     """A check from a function. With a `threshold`, any score at or above it passes."""
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise InputError(f"The threshold {threshold!r} is not a number.", "Give the least score that passes.")
@@ -37,7 +44,7 @@ def python_check(function: Callable[..., Any], *, name: str | None = None, thres
         return read_later(returned) if hasattr(returned, "__await__") else read(returned)
 
     version = content_hash([fingerprint(function), None if threshold is None else float(threshold)], 8)
-    return Check(label, version, grade, runs_user_code=True)
+    return declared(Check(label, version, grade, runs_user_code=True), covers)
 
 
 def _function_of(evaluator: Any) -> Any:

@@ -9,6 +9,7 @@ import msgspec
 
 from evaltap import checks
 from evaltap.checks.builtin import EXPECTED, Builtin
+from evaltap.checks.covering import Covers, declared
 from evaltap.checks.judge import OPTIONS as JUDGE_OPTIONS
 from evaltap.checks.matching import Terms
 from evaltap.core.check import Check
@@ -18,11 +19,11 @@ from evaltap.usercode import load_object
 
 # The options of the checks that hold code, a model or other checks. The first may be given without its name.
 _HOLDERS: dict[str, dict[str, Any]] = {
-    "python": {"function": str, "name": str, "threshold": float},
-    "judge": JUDGE_OPTIONS,
-    "not": {"check": Any, "name": str},
-    "any": {"checks": list[Any], "name": str},
-    "all": {"checks": list[Any], "name": str},
+    "python": {"function": str, "name": str, "threshold": float, "covers": Covers},
+    "judge": JUDGE_OPTIONS | {"covers": Covers},
+    "not": {"check": Any, "name": str, "covers": Covers},
+    "any": {"checks": list[Any], "name": str, "covers": Covers},
+    "all": {"checks": list[Any], "name": str, "covers": Covers},
 }
 
 
@@ -51,7 +52,9 @@ def build_check(spec: Any, folder: Path) -> Check:
         raise InputError(f"`{twice[0]}` is given twice.", "Keep one.", path=(twice[0],))
     try:
         if kind in _HOLDERS:
-            return _build_holder(kind, inner | beside, folder)
+            given = inner | beside
+            covers = given.pop("covers", None)
+            return declared(_build_holder(kind, given, folder), covers)
         return builtins()[kind].build(inner | beside, folder)
     except InputError as error:
         problems = []
@@ -86,7 +89,7 @@ def _kind(written: Any) -> str:
     known = [*builtins(), *_HOLDERS]
     kinds: list[str] = [key for key in written if key in known]
     if not kinds:
-        unknown = next((key for key in written if key not in ("name", "path")), next(iter(written)))
+        unknown = next((key for key in written if key not in ("name", "path", "covers")), next(iter(written)))
         raise InputError(f"Unknown check `{unknown}`.", did_you_mean(str(unknown), known), path=(unknown,))
     if len(kinds) > 1:
         fix = "Start each check with its own `-`."
@@ -142,7 +145,7 @@ def _option_schema(kind: str, key: str) -> dict[str, Any]:
     if key in ("check", "checks"):
         return {"$ref": "#check"} if key == "check" else {"type": "array", "items": {"$ref": "#check"}, "minItems": 1}
     schema = msgspec.json.schema(_options(kind)[key])
-    if kind in _HOLDERS or key in ("name", "path"):
+    if kind in _HOLDERS or key in ("name", "path", "covers"):
         return schema
     forms = [schema, {"type": "string", "pattern": r"\{[{%]"}]
     if _options(kind)[key] == Terms:  # YAML reads `contains: 2024` as a number.

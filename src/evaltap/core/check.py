@@ -56,6 +56,10 @@ class Check(Struct, frozen=True):
     needs_calls: bool = False
     # The `ModelSpec` of each judge that it asks.
     judges: tuple[Any, ...] = ()
+    # The failure modes that it would catch. They are no part of its version.
+    covers: tuple[str, ...] = ()
+    # Those that it also catches as one case's own check, where a fixed value is that case's right answer.
+    covers_as_own: tuple[str, ...] = ()
 
     @property
     def identity(self) -> str:
