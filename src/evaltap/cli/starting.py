@@ -1,6 +1,7 @@
 """Commands for a first look."""
 
 from pathlib import Path
+from typing import Literal
 
 from evaltap.cli.output import Json, print_document, print_json, write_text
 
@@ -13,7 +14,9 @@ def demo(*, json: Json = False) -> None:
     print_document(demo_document(done) if json else None, demo_blocks(done))
 
 
-def init(app: str | None = None, /, *, model: str | None = None) -> None:
+def init(
+    app: str | None = None, /, *, model: str | None = None, tier: Literal["core", "rag", "agentic"] | None = None
+) -> None:
     """Write a first suite and its cases into this folder. No file is overwritten.
 
     Parameters
@@ -22,12 +25,15 @@ def init(app: str | None = None, /, *, model: str | None = None) -> None:
         Your function, as file.py:function. Without it, a stand-in app is written.
     model
         Test a prompt on this model, such as ollama/qwen2.5:7b, instead of an app.
+    tier
+        Start from the checks and kinds of case that `evaltap audit` asks of this kind of app.
     """
     from evaltap.starter.init import init
 
-    names = init(Path(), app, model)
-    first = f"Put your own cases in {names[1]}, then run" if app else "Next, run"
-    write_text(f"Wrote {', '.join(names)}.\n{first}: evaltap run\n", None)
+    names = init(Path(), app, model, tier)
+    first = f"Put your own cases in {names[1]}, then run" if app or tier else "Next, run"
+    then = "To see what the suite still lacks: evaltap audit\n" if tier else ""
+    write_text(f"Wrote {', '.join(names)}.\n{first}: evaltap run\n{then}", None)
 
 
 def schema() -> None:

@@ -5,11 +5,13 @@ import io
 from pathlib import Path
 from typing import Any
 
+from evaltap.core.audit import Tier
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import json_text
 from evaltap.datasets.names import LANGSMITH, RESERVED, folded_name, misspelt_reserved
 from evaltap.models.spec import ModelSpec, resolve
 from evaltap.starter.init_inputs import sample_inputs
+from evaltap.starter.tiers import tier_cases, tier_suite
 from evaltap.suite.file import suite_json_schema
 from evaltap.text.templates import as_json
 
@@ -75,21 +77,29 @@ _EQUALS = "  - equals: {ignore_case: true}        # the answer is the case's `ex
 _CONTAINS = "  - contains                           # the answer holds the case's `expected`"
 
 
-def init(folder: Path, app: str | None = None, model: str | None = None) -> list[str]:
+def init(folder: Path, app: str | None = None, model: str | None = None, tier: Tier | None = None) -> list[str]:
     """Write a suite for a stand-in app, for the function `app`, or for a prompt. Returns the files' names."""
     if app and model:
         raise InputError("An app keeps its own model.", "Give a function or --model, not both.")
-    if app:
-        cases, rows = _cases_file(sample_inputs(app, folder))
-        files, target, checks = {cases: rows}, f"target:\n  python: {_yaml_text(app)}", _CONTAINS
+    if tier and not app and (tier != "core" or not model):
+        raise InputError(
+            "A tier's cases are for an app of yours.", f"Name it: `evaltap init app.py:FUNCTION --tier {tier}`."
+        )
+    inputs = sample_inputs(app, folder) if app else {"message": ""}
+    target = f"target:\n  python: {_yaml_text(app)}" if app else _prompt_target(model) if model else _APP_TARGET
+    if tier:
+        files = {"suite.yaml": tier_suite(tier, target, _SCHEMA), "cases.yaml": tier_cases(tier, inputs)}
     else:
-        cases, checks = "cases.csv", _EQUALS
-        files = {cases: _ROUTING_CASES} | ({} if model else {"app.py": _APP})
-        target = _prompt_target(model) if model else _APP_TARGET
-    suite = _SUITE.format(schema=_SCHEMA, target=target, cases=cases, checks=checks)
-    files = {"suite.yaml": suite, **files, _SCHEMA: as_json(suite_json_schema(), 1) + "\n"}
+        files = _first_files(target, inputs if app else None) | ({} if app or model else {"app.py": _APP})
+    files[_SCHEMA] = as_json(suite_json_schema(), 1) + "\n"
     _write_new(folder, files)
     return list(files)
+
+
+def _first_files(target: str, inputs: dict[str, Any] | None) -> dict[str, str]:
+    cases, rows = _cases_file(inputs) if inputs else ("cases.csv", _ROUTING_CASES)
+    suite = _SUITE.format(schema=_SCHEMA, target=target, cases=cases, checks=_CONTAINS if inputs else _EQUALS)
+    return {"suite.yaml": suite, cases: rows}
 
 
 def _prompt_target(model: str) -> str:
