@@ -20,6 +20,7 @@ checks:
         properties: {name: {type: string}, item: {type: string}, quantity: {type: integer}}
   # Read from wherever the JSON is, so that wrong values and a wrong form fail apart.
   - json: {match: true, extract: true, name: fields}
+audit: {origin: "Model-written seeds, and one variation of each."}
 # Conditions B to E, the same in all three suites. Condition A is the suite as written.
 variants:
   wrapper:

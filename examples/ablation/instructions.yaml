@@ -12,6 +12,7 @@ target:
 
       Task: {{ task }}
 # Each case has its own checks: `form`, and `content` where there is one right answer.
+audit: {origin: "Model-written seeds, and one variation of each."}
 # Conditions B to E, the same in all three suites. Condition A is the suite as written.
 variants:
   wrapper:

@@ -22,7 +22,9 @@ checks:
   # It cites the right source and no other, and says something besides.
   - regex:
       name: citation
+      covers: bad_citation
       pattern: '(?s)\A(?=.*\[{{ expected.source }}\])(?!.*\[(?!{{ expected.source }}\])\d)(?=.*(?<!\[)\w)'
+audit: {origin: "Model-written seeds, and one variation of each."}
 # Conditions B to E, the same in all three suites. Condition A is the suite as written.
 variants:
   wrapper:

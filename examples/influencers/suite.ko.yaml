@@ -10,11 +10,17 @@ checks:
     threshold: 0.6
   - python: metrics.py:semantic_relevance
     threshold: 0.2
+    covers: wrong_answer
   - python: metrics.py:groundedness
     threshold: 0.66
   - python: metrics.py:competitor_check
   # The averages above let one invented name through beside two real ones. The checks below do not.
   - python: metrics.py:exactly_three
+    covers: format_drift
   - python: metrics.py:nobody_invented
+    covers: hallucination
   - grounded
   - language: ko
+audit:
+  tier: agentic
+  origin: Invented for this example.

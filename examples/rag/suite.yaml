@@ -12,3 +12,6 @@ checks:
   - citations: {path: answer}
   - abstains: {when: "{{ not expected.sources }}", path: answer}
   - rag_outcome: {value: "{{ expected.answer }}", path: answer}
+audit:
+  tier: rag
+  origin: Invented for this example.
