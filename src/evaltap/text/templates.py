@@ -32,7 +32,7 @@ class Template:
     """A sandboxed, strict Jinja template. `write` turns each value into the text that fills its slot."""
 
     def __init__(self, source: str, write: Callable[[Any], str] = as_text) -> None:
-        self._write = write
+        self._source, self._write = source, write
         # Text and names by turns. Jinja would make the same line ends.
         self._parts = _SLOT.split(source.replace("\r\n", "\n").replace("\r", "\n"))
         self._jinja = None
@@ -42,6 +42,10 @@ class Template:
 
             self._jinja = JinjaTemplate(source, write)
             self.variables = self._jinja.variables
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Jinja's compiled form cannot be sent to another process."""
+        return Template, (self._source, self._write)
 
     def render(self, values: Mapping[str, Any]) -> str:
         if self._jinja:
