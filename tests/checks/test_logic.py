@@ -55,3 +55,7 @@ def test_what_members_need_is_carried_up():
     assert not not_(contains("a")).runs_user_code
     with pytest.raises(InputError, match="no `expected`"):
         grade(check)
+
+
+def test_a_member_on_a_scale_needs_a_threshold_even_beside_a_pass():
+    assert grade(any_(contains("a"), lambda answer: 4), "a").status == "error"

@@ -104,6 +104,9 @@ def _conclude(kind: str, name: str, outcomes: tuple[Outcome, ...], decide: Calla
     for score in (score for scores in graded for score in scores):
         if score.status == "error":
             return Score(name, "error", None, f"`{score.name}`: {score.reason}")
+        # Where such a score is 1, its worst, it would be taken for a pass.
+        if score.status == "measured" and isinstance(score.value, int | float):
+            return _unjudged(kind, name)
     verdicts = [verdict for verdict in map(_verdict, graded) if verdict]
     unmet = [outcome for outcome in outcomes if isinstance(outcome, Unmet)]
     if unmet and not (kind == "any" and any(passed for passed, _ in verdicts)):
@@ -113,6 +116,10 @@ def _conclude(kind: str, name: str, outcomes: tuple[Outcome, ...], decide: Calla
         return Score(name, "passed" if passed else "failed", float(passed), reason)
     if all(score.status == "skipped" for scores in graded for score in scores):
         return Score(name, "skipped", None, "no check inside it applies")
+    return _unjudged(kind, name)
+
+
+def _unjudged(kind: str, name: str) -> Score:
     return Score(name, "error", None, f"`{kind}` needs a pass or a fail, but got a measurement. Set a `threshold`.")
 
 
