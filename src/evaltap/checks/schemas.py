@@ -33,9 +33,11 @@ def read_schema(file: Path) -> dict[str, Any]:
 
 def schema_problem_finder(schema: Any, root: tuple[str, ...] = ()) -> Callable[[Any], str | None]:
     """A function that gives the first way in which data breaks the schema."""
-    validator = _validator(schema if isinstance(schema, str) else json_text(schema))
+    text = schema if isinstance(schema, str) else json_text(schema)
+    _validator(text)  # It refuses a bad schema.
 
     def first_problem(data: Any) -> str | None:
+        validator = _validator(text)  # Looked up, not held: a check may be sent to another process.
         try:
             return None if validator.is_valid(data) else _describe(next(validator.iter_errors(data)), root)
         except ValueError as error:
