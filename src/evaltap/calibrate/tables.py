@@ -6,7 +6,7 @@ from typing import Any
 
 from evaltap.calibrate.spellings import COLUMNS, KINDS, folded, meaning_of
 from evaltap.core.calibration import LabellerKind
-from evaltap.core.errors import InputError
+from evaltap.core.errors import AppError, InputError
 from evaltap.core.words import some_of
 from evaltap.datasets.cases import rows_of
 from evaltap.datasets.columns import Columns
@@ -34,6 +34,8 @@ def read_table(source: Source, columns: Mapping[str, Sequence[str]], needed: str
             take({name: row[key] for name, key in layouts[keys].items()})
         except InputError as error:
             problems.add(position, error)
+        except AppError as error:  # A value that is nested too deeply.
+            problems.add(position, InputError(str(error), "Give plain text."))
     if layouts and not any(needed in layout for layout in layouts.values()):
         found = some_of([str(key) for key in next(iter(layouts))])
         fix = f"Rename one of these{', or give it with --column' * (needed == 'label')}: {found}."
