@@ -1,3 +1,4 @@
+import json
 import random
 import re
 from collections import Counter
@@ -9,7 +10,17 @@ from commandline import evaltap, write
 from scripted_server import Answer
 from suites import answers, recorded_run
 
-from evaltap import InputError, audit_run, calibrate_check, checks, evaluate, import_labels, run_suite, score_run
+from evaltap import (
+    InputError,
+    audit_run,
+    calibrate_check,
+    checks,
+    evaluate,
+    import_labels,
+    run_suite,
+    sample_for_labels,
+    score_run,
+)
 from evaltap.audit.precision import detectable_drop
 from evaltap.core.audit import SECTIONS
 from evaltap.core.audit_settings import AuditSettings
@@ -297,3 +308,13 @@ def test_the_manual_names_every_requirement_and_setting():
     manual = (Path(__file__).parents[2] / "docs" / "audit.md").read_text(encoding="utf-8")
     names = [*(name for names in SECTIONS.values() for name in names), *AuditSettings.__struct_fields__]
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_the_sample_that_the_next_step_asks_for_meets_the_requirement():
+    run = recorded_run(answers(30, [1, 2, 3]))
+    assert "--sample 12 --out" in audit_run(run, min_labels=12)["people"].next_step
+    sample_for_labels(run, out="sample.jsonl", size=12)
+    rows = [json.loads(line) for line in Path("sample.jsonl").read_text().splitlines()]
+    filled = [row | {"label": "fail" if row["id"] in ("c1", "c2", "c3") else "pass"} for row in rows]
+    import_labels(run, filled, by="tester", kind="person")
+    assert audit_run(run, min_labels=12)["people"].status == "met"

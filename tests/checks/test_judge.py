@@ -17,6 +17,12 @@ RUBRIC = "The answer recommends a film."
 PASS, FAIL = '{"reason": "it does", "verdict": "pass"}', '{"reason": "it does not", "verdict": "fail"}'
 
 
+@pytest.fixture(autouse=True)
+def listed_judges(server):
+    """As on a real server, a model has its digest before its first call."""
+    server.models = ["judge"]
+
+
 def model_of(server, provider="ollama"):
     return {"name": f"{provider}/judge", "url": server.url, "retries": 0}
 

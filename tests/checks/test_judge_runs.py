@@ -15,6 +15,12 @@ PASS, FAIL = '{"reason": "it does", "verdict": "pass"}', '{"reason": "it does no
 SAID = {"a": "Watch Up.", "b": "Go outside."}
 
 
+@pytest.fixture(autouse=True)
+def listed_judges(server):
+    """As on a real server, a model has its digest before its first call."""
+    server.models = ["judge", "large"]
+
+
 @pytest.fixture
 def judge(server):
     """It passes an answer that names Up, unless its rubric is about going outside."""
