@@ -9,6 +9,7 @@ from evaltap.optimize.candidates import Candidate
 
 # After this many cases, a candidate is held against the best so far.
 _BLOCK = 10
+_FIRST_STAGE = 16
 # In standard errors. A candidate that is dropped by mistake costs only a chance: the verdict has its own test.
 _CLEAR_LEAD = 1.7
 
@@ -39,7 +40,9 @@ class Race:
             while left == 1 and len(alive) > 2 and self._cost(alive, proven_on) > self._executions:
                 alive.remove(next(each for each in reversed(alive) if each != holder))
             goal = met + ceil((len(self.cases) - met) / left)
-            while goal > met + 1 and self._cost(alive, goal) > self._executions // left:
+            # Hopeless candidates soon drop out, so the first stage may take more than its share.
+            allowance = max(self._executions // left, min(self._executions, self._cost(alive, _FIRST_STAGE)))
+            while goal > met + 1 and self._cost(alive, goal) > allowance:
                 goal -= 1
             if len(alive) == 1 or goal == met or self._cost(alive, goal) > self._executions:
                 return

@@ -22,8 +22,8 @@ from evaltap.optimize.prompts import Editable
 from evaltap.optimize.racing import Race
 from evaltap.optimize.trials import OutOfBudget, Seen, Trials
 
-# In the order in which a small budget takes them. Small models gain most from many examples.
-_OPENING = ("many examples", "turns", "contract", "rewrite", "text")
+# In the order in which a small budget takes them. Small models gain most from examples as turns.
+_OPENING = ("turns", "many examples", "contract", "rewrite", "text")
 _LATER = ("more examples", "combination", "turns", "rewrite", "contract", "text", "shortening")
 _LATER_ENTRANTS = 3
 _MOST_ROUNDS, _MOST_IDLE_ROUNDS = 8, 3
@@ -31,8 +31,8 @@ _MOST_ROUNDS, _MOST_IDLE_ROUNDS = 8, 3
 _FEWEST_CASES = 8
 _CASES_AN_ENTRANT = 40
 _FEWEST_SHOTS = 4
-# About 4,000 tokens, which leaves room in a context of 8,192.
-_MOST_EXAMPLE_BYTES = 14_000
+# About 3,000 tokens. Small models gain nothing from more, and every call pays for them.
+_MOST_EXAMPLE_BYTES = 10_000
 _FAILURES_SHOWN, _ASKINGS, _MOST_REFUSALS_IN_A_ROW = 4, 2, 4
 
 
@@ -172,7 +172,7 @@ class Search:
             first = [*leader.shots, *(shot for shot in pool if shot.case in missed)]
             return structs.replace(leader, shots=self._draw(2 * len(leader.shots), self._dice, first))
         most = len(self._draw(len(pool), Random(0)))
-        few = min(max(_FEWEST_SHOTS, len({shot.label for shot in pool}), most // 4), max(1, most // 2))
+        few = max(len({shot.label for shot in pool}), min(_FEWEST_SHOTS, most // 2), most // 3)
         size = most if kind == "many examples" else len(leader.shots) or few
         return structs.replace(leader, shots=self._draw(size, self._dice), as_turns=kind != "text")
 
