@@ -26,7 +26,10 @@ from evaltap.store import Store
 from evaltap.suite.file import load_suite
 from evaltap.tap.budget import Amounts, Budget
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [
+    pytest.mark.xdist_group("ray"),
+    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
+]
 
 KEY = "sk-only-the-worker-ever-sees-this"
 CHAT = """
@@ -52,6 +55,12 @@ CHAT = """
         log(f"pid:{os.getpid()}")
         while len({line for line in logged() if line.startswith("pid:")}) < 2:
             time.sleep(0.01)
+"""
+AS_COMMAND = """
+    import sys
+
+    os.environ["MODEL_URL"] = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    print(chat(q := json.load(sys.stdin)["q"]))
 """
 
 
@@ -91,6 +100,13 @@ def on_ray(cluster, server, monkeypatch):
 def rows(results):
     keys = ("id", "repeat", "output", "error", "evidence", "tool_calls", "scores")
     return [{key: row[key] for key in keys} for row in evaltap("export", results.id, "--format", "jsonl").rows]
+
+
+def is_over(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except OSError:
+        return True
 
 
 def users(server):
@@ -187,7 +203,8 @@ def test_a_case_that_kills_every_worker_is_an_error_and_the_rest_go_on(on_ray, s
 
     def ran_here(inputs):
         if inputs["q"] == "q1" and logged().count("q1") == 1:
-            os._exit(0)
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(60)
         return inputs["q"] in done
     """
     results = run_suite(app_suite(source, 3, checks=[{"python": "app.py:ran_here"}]), executor=on_ray, concurrency=2)
@@ -216,17 +233,18 @@ def test_one_budget_holds_over_all_workers_and_they_stay_between_runs(on_ray, se
     assert (passed, len(server.requests), budget.spent.calls, len(set(logged()))) == ([4, 4, 1], 7, 7, 2)
 
 
-def test_ctrl_c_and_resume(on_ray, server):
-    source = f"""{CHAT}
-    def app(q):
-        answer = chat(q)
-        log(q)
-        if q == "q2" and logged().count(q) == 1:
-            os.kill({os.getpid()}, signal.SIGINT)
-            time.sleep(60)
-        return answer
+def test_ctrl_c_ends_a_command_s_processes_and_a_resume_pays_nothing_twice(on_ray, server, monkeypatch):
+    stuck = Path("stuck").absolute()
+    source = f"""{CHAT}{AS_COMMAND}
+    if q == "q2" and not Path("{stuck}").exists():
+        import subprocess
+        Path("{stuck}").write_text(str(subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"]).pid))
+        os.kill({os.getpid()}, signal.SIGINT)
+        time.sleep(100)
     """
-    suite = app_suite(source, 5)
+    write({"app.py": source})
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    suite = write_suite({"command": [sys.executable, "app.py"]}, 4, concurrency=1)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(Interrupted):
@@ -234,8 +252,9 @@ def test_ctrl_c_and_resume(on_ray, server):
     finally:
         signal.signal(signal.SIGINT, before)
     assert get_run().summary.passed == 2
-    assert counts(run_suite(suite, executor=on_ray, resume=True)) == (5, 0, 0)
-    assert users(server) == Counter(f"q{n}" for n in range(5))
+    wait_until(lambda: is_over(stuck.read_text()))
+    assert counts(run_suite(suite, executor=on_ray, resume=True)) == (4, 0, 0)
+    assert users(server) == Counter(f"q{n}" for n in range(4))
 
 
 def test_python_functions_objects_judges_and_rate_limits(on_ray, server):
@@ -246,8 +265,10 @@ def test_python_functions_objects_judges_and_rate_limits(on_ray, server):
     async def app(q):
         return Reply(q)
 
-    def elsewhere(outputs, driver=os.getpid()):  # noqa: B008
-        return os.getpid() != driver
+    driver = os.getpid()
+
+    def elsewhere(outputs):
+        return outputs["output"].process == os.getpid() != driver
 
     server.script = lambda _: json.dumps({"reason": "fine", "pass": True})
     judge = checks.judge("Is it fine?", model={"name": "openai/scripted", "url": server.url, "rate_limit": 6000})
@@ -264,12 +285,7 @@ def test_python_functions_objects_judges_and_rate_limits(on_ray, server):
 
 
 def test_a_command_is_ablated_over_two_servers(on_ray, server, monkeypatch):
-    source = f"""{CHAT}
-    import sys
-    os.environ["MODEL_URL"] = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-    print(chat(json.load(sys.stdin)["q"]))
-    """
-    write({"app.py": source})
+    write({"app.py": CHAT + AS_COMMAND})
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     suite = write_suite({"command": [sys.executable, "app.py"]}, 2, variants={"loud": {"system": "ECHO!"}})
     with ScriptedServer() as other:
@@ -286,7 +302,6 @@ def test_scoring_again_happens_on_workers(on_ray):
     assert counts(score_run(executor=on_ray)) == (5, 0, 0)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_cluster_of_our_own_is_private_and_ends_with_the_command():
     pytest.importorskip("ray")
     source = """
@@ -309,12 +324,6 @@ def test_a_cluster_of_our_own_is_private_and_ends_with_the_command():
         done = evaltap("run", app_suite(source, 1), "--executor", "ray", "--json", env={"RAY_TMPDIR": folder})
         assert done.json["failed"] == 1, done
         [row] = evaltap("export", "latest", "--format", "jsonl").rows
-
-        def is_over(process):
-            try:
-                return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-            except OSError:
-                return True
 
         processes = row["output"].pop("processes")
         wait_until(lambda: all(map(is_over, processes)))

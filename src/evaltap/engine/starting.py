@@ -82,6 +82,7 @@ async def open_run(suite: Suite, store: Store, host: Loop, options: RunOptions) 
         tap = Tap(store, replay, variant, suite.high_stakes)
         tap.stray_calls.update(run.stray_calls)
         tap.unknown_calls.update(run.unknown_calls)
+        stack.enter_context(no_silent_exit())
         runner = stack.enter_context(running(host))
         await stack.enter_async_context(opened(target, tap, runner))
         judges = await stack.enter_async_context(open_judges(suite, store, run, runner, replay))
@@ -133,7 +134,7 @@ async def open_rescoring(
     replay = Replay(
         store.replies, run.id, "replay", run.repeats, servers=Servers(suite.servers) if suite.servers else None
     )
-    with running(host) as runner:
+    with no_silent_exit(), running(host) as runner:
         async with (
             open_judges(suite, store, run, runner, replay) as judges,
             open_stages(suite, cases, store, runner, replay, None, judges) as stages,
@@ -167,7 +168,7 @@ def _ready_target(suite: Suite, store: Store) -> Target:
 def running(host: Loop) -> Iterator[Runner]:
     token = current_scope.set(OUTSIDE)
     try:
-        with no_silent_exit(), closing(Runner(host)) as runner:
+        with closing(Runner(host)) as runner:
             yield runner
     finally:
         current_scope.reset(token)

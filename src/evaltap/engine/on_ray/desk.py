@@ -31,6 +31,7 @@ class Desk:
             "take_turn": replay.pace.take_turn,
             "keep_quiet": replay.pace.keep_quiet,
             "is_quiet": replay.pace.is_quiet,
+            "is_wanted": lambda: True,
             "variables": os.environ.copy,
             "copy_project": project.copy,
         }

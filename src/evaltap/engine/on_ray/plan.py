@@ -2,17 +2,16 @@
 
 import sys
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
 from pickle import PicklingError
+from pkgutil import resolve_name
 from typing import Any
 
 import ray.cloudpickle
 from msgspec import Meta, Struct
 
-from evaltap.checks.builtin import Builtin
-from evaltap.checks.specs import builtins
 from evaltap.core.case import Case
 from evaltap.core.errors import InputError, Unavailable
 from evaltap.core.run import ModelIdentity, ReplayMode
@@ -115,37 +114,48 @@ def pack_code(code: object) -> bytes:
         cloudpickle.register_pickle_by_value(module)
     try:
         fix = "Define them in a module of their own, which each worker can import, or use a suite file."
-        return pack(code, "The target and the checks", fix)
+        return _pack(_CodePickler, code, "The target and the checks", fix)
     finally:
         for module in set(loose):
             cloudpickle.unregister_pickle_by_value(module)
 
 
 def pack_cases(cases: list[Case]) -> bytes:
-    return pack(cases, f"Case {cases[0].id}" if len(cases) == 1 else "The cases", "Give inputs as plain data.")
+    return _pack(
+        cloudpickle.CloudPickler,
+        cases,
+        f"Case {cases[0].id}" if len(cases) == 1 else "The cases",
+        "Give inputs as plain data.",
+    )
 
 
-def pack(value: object, subject: str, fix: str) -> bytes:
+def _pack(pickler: Any, value: object, subject: str, fix: str) -> bytes:
     try:
-        _Pickler(packed := BytesIO()).dump(value)  # type: ignore[no-untyped-call]
+        pickler(packed := BytesIO()).dump(value)
     except (PicklingError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{subject} cannot be sent to Ray's workers: {describe(error)}.", fix) from None
     return packed.getvalue()
 
 
-class _Pickler(ray.cloudpickle.CloudPickler):
-    """Built-in checks hold two things that do not pickle by themselves."""
+class _CodePickler(ray.cloudpickle.CloudPickler):
+    """Our constants go by name, as functions do: checks tell them apart by identity, which a copy would lose."""
+
+    @cached_property
+    def _constants(self) -> dict[int, str]:
+        ours = {name: module for name, module in sys.modules.copy().items() if name.startswith("evaltap.")}
+        return {
+            id(value): f"{place}:{name}"
+            for place, module in ours.items()
+            for name, value in vars(module).items()
+            if type(value) is object or type(value).__module__ in ours
+        }
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Builtin):
-            return _builtin, (value.name,)
-        if type(value) is Meta:
+        if name := self._constants.get(id(value)):
+            return resolve_name, (name,)
+        if type(value) is Meta:  # The limits of a built-in check's options.
             return partial(Meta, **dict(value.__rich_repr__())), ()
         return cloudpickle.CloudPickler.reducer_override(self, value)
-
-
-def _builtin(name: str) -> Builtin:
-    return builtins()[name]
 
 
 def _can_import(name: str) -> bool:

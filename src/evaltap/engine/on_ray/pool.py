@@ -15,10 +15,15 @@ from evaltap.engine.on_ray.plan import Plan
 from evaltap.engine.on_ray.switchboard import desks
 from evaltap.engine.on_ray.worker import Worker
 
-LOST = (RayActorError, OutOfMemoryError)
+
+class _Stopped(Exception):
+    """A signal stopped the worker, as when its node is shut down in good order."""
+
+
+LOST = (RayActorError, OutOfMemoryError, _Stopped)
 # How long a run waits with no worker at all. An autoscaler may need minutes for a node.
 _PATIENCE_SECONDS = 600
-_CLOSING_SECONDS = 10
+_CLOSING_SECONDS = 5
 # How many times over the pool may die before any worker is ready.
 _FAILED_STARTS = 3
 
@@ -36,8 +41,9 @@ class Member:
 class Crew:
     """The workers that have loaded one suite."""
 
-    def __init__(self, node: str) -> None:
-        self.node, self.name = node, token_hex(8)
+    def __init__(self, job: object) -> None:
+        # The Ray job that they belong to. A notebook may shut Ray down and start it again.
+        self.job, self.name = job, token_hex(8)
         self.members: list[Member] = []
 
     def disband(self) -> None:
@@ -49,13 +55,13 @@ class Crew:
 _resting = WeakKeyDictionary[Any, Crew]()
 
 
-def crew_for(suite: Any, node: str) -> Crew:
+def crew_for(suite: Any, job: object) -> Crew:
     """Those of any other suite make way, since they hold their CPUs."""
     crew = _resting.pop(suite, None)
     while _resting:
-        if (other := _resting.popitem()[1]).node == node:
+        if (other := _resting.popitem()[1]).job == job:
             other.disband()
-    return crew if crew and crew.node == node else Crew(node)
+    return crew if crew and crew.job == job else Crew(job)
 
 
 class Pool:
@@ -97,6 +103,8 @@ class Pool:
     async def ask(self, member: Member, method: str, *arguments: Any) -> Any:
         self._working.add(member)
         answer = await getattr(member.actor, method).remote(*arguments)
+        if answer is None:
+            raise _Stopped
         self._working.discard(member)
         return answer
 
@@ -109,8 +117,7 @@ class Pool:
 
     async def close(self, suite: Any) -> None:
         self._waiting = 0
-        for member in list(self._working):  # Its case was stopped, and must make no more calls.
-            self.lose(member)
+        self._desk.close()  # A worker that is on a case now has its calls refused, and soon stops itself.
         for task in self._opening.values():
             task.cancel()
         # Closing ends the app's processes. One that is still starting will get to it by itself.
@@ -119,7 +126,8 @@ class Pool:
             async with asyncio.timeout(_CLOSING_SECONDS):
                 ready = (each for member, each in closing.items() if member not in self._opening)
                 await asyncio.gather(*ready, return_exceptions=True)
-        self._desk.close()
+        for member in list(self._working):
+            self.lose(member)
         del desks[self._plan.token]
         if desks:  # Another run may be waiting for their CPUs.
             self._crew.disband()

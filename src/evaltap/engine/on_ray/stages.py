@@ -59,8 +59,9 @@ class RayStages(Stages):
         # By position and repeat: the worker that a job keeps, and the jobs that have lost one.
         self._kept: dict[tuple[int, int], Member] = {}
         self._again: set[tuple[int, int]] = set()
-        node, project = ray.get_runtime_context().get_node_id(), Project(suite.folder)
-        crew = crew_for(suite.load_target, node)
+        context, project = ray.get_runtime_context(), Project(suite.folder)
+        node, job = context.get_node_id(), context.get_job_id()
+        crew, self._board = crew_for(suite.load_target, (node, job)), switchboard_on(node, job)
         import_path = [str(Path(entry).resolve()) for entry in sys.path]
         origin = Origin(node, __version__, project.root, Path.cwd(), import_path, crew.name)
         self._desk = Desk(store, replay, project)
@@ -164,7 +165,7 @@ class RayStages(Stages):
         code = (suite.load_target if self._calls_elsewhere else None, checks, suite.evidence)
         return Plan(
             token=token_hex(8),
-            board=switchboard_on(origin.node),
+            board=self._board,
             origin=origin,
             file=suite.file and (suite.folder.resolve() / suite.file.name).relative_to(origin.root),
             code=b"" if suite.file else pack_code(code),

@@ -1,6 +1,7 @@
 """Carries workers' questions to the driver, which Ray gives no way to call."""
 
 import asyncio
+import atexit
 import threading
 from contextlib import suppress
 from functools import cache
@@ -19,6 +20,7 @@ from evaltap.engine.on_ray.desk import Desk
 desks: dict[str, Desk] = {}
 # Each waiting question takes a place.
 _PLACES = 100_000
+_HANG_UP_SECONDS = 3
 
 
 class Switchboard:
@@ -31,6 +33,9 @@ class Switchboard:
         self._questions.put_nowait((ticket, question))
         return await answered
 
+    async def hang_up(self) -> None:
+        self._questions.put_nowait(("", None))
+
     async def exchange(self, answers: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
         """Deliver these answers, and wait for more questions."""
         for ticket, answer in answers:
@@ -40,14 +45,23 @@ class Switchboard:
 
 
 @cache
-def switchboard_on(node: str) -> Any:
-    """On the driver's own node, so that losing another cannot cut anyone off."""
+def switchboard_on(node: str, job: str) -> Any:
+    """On the driver's own node, so that losing another cannot cut anyone off. It ends with the Ray job."""
     beside_driver = NodeAffinitySchedulingStrategy(node, soft=False)
     remote: Any = ray.remote(Switchboard)
     board = remote.options(
         num_cpus=0, max_concurrency=_PLACES, max_restarts=-1, max_task_retries=-1, scheduling_strategy=beside_driver
     ).remote()
-    threading.Thread(target=_serve, args=(board,), name="evaltap-desk", daemon=True).start()
+    serving = threading.Thread(target=_serve, args=(board,), name="evaltap-desk", daemon=True)
+    serving.start()
+
+    @atexit.register
+    def hang_up() -> None:
+        """Before Ray shuts down, or it would print an error for the exchange that is waiting."""
+        if ray.is_initialized() and ray.get_runtime_context().get_job_id() == job and serving.is_alive():
+            board.hang_up.remote()
+            serving.join(_HANG_UP_SECONDS)
+
     return board
 
 
@@ -56,6 +70,8 @@ def _serve(board: Any) -> None:
     with suppress(RayError):  # Ray has shut down.
         while ray.is_initialized():
             questions = board.exchange.remote(answers).future().result()
+            if not all(ticket for ticket, _ in questions):
+                return
             answers = [(ticket, _answer(*question)) for ticket, question in questions]
 
 

@@ -1,7 +1,10 @@
 """A process that calls and scores one case at a time, on its main thread, exactly as a local run would."""
 
 import os
+import signal
 import sys
+import threading
+import time
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -11,7 +14,7 @@ from msgspec import structs
 from ray import cloudpickle, get_runtime_context
 
 from evaltap.core.case import Case
-from evaltap.core.errors import EvaltapError, InputError
+from evaltap.core.errors import AppError, EvaltapError, InputError
 from evaltap.core.score import Result
 from evaltap.core.trace import Trace
 from evaltap.core.version import __version__
@@ -32,6 +35,7 @@ from evaltap.tap.replay import Replay
 from evaltap.targets.target import Target
 from evaltap.usercode import describe
 
+_ASK_SECONDS = 0.5
 _SAME_FILES = "Keep all that the suite needs inside the project's folder, and do not edit it during a run."
 
 
@@ -47,6 +51,8 @@ class Worker:
         # Where the project is on this node, and its suite file as loaded. Both outlast a run.
         self._root: Path | None = None
         self._loaded: Suite | None = None
+        self._doing: object = None
+        threading.Thread(target=self._stop_if_dismissed, name="evaltap-dismissal", daemon=True).start()
 
     def open(self, plan: Plan, again: bool) -> EvaltapError | None:
         """`again` is for a case whose worker died: the calls that it had finished are not paid for twice."""
@@ -61,12 +67,12 @@ class Worker:
             return error
         return None
 
-    def call(self, job: Job, case: bytes, unseen_tools: set[str]) -> tuple[Any, Seen]:
+    def call(self, job: Job, case: bytes, unseen_tools: set[str]) -> tuple[Any, Seen] | None:
         if high_stakes := self._shift.tap.high_stakes:
             high_stakes.unseen &= unseen_tools
         return self._reported(self._shift.call(job, cloudpickle.loads(case)[0]))
 
-    def score(self, job: Job, case: bytes, seconds: float) -> tuple[Any, Seen]:
+    def score(self, job: Job, case: bytes, seconds: float) -> tuple[Any, Seen] | None:
         return self._reported(self._shift.score(job, cloudpickle.loads(case)[0], seconds))
 
     def close(self) -> None:
@@ -93,12 +99,33 @@ class Worker:
         suite.validate(samples)  # Local models load here, outside any time limit.
         return suite
 
-    def _reported(self, doing: Coroutine[Any, Any, Any]) -> tuple[Any, Seen]:
+    def _reported(self, doing: Coroutine[Any, Any, Any]) -> tuple[Any, Seen] | None:
+        """None if it was told to stop."""
         try:
+            self._doing = doing
             outcome = run_blocking(doing)
         except EvaltapError as error:
             outcome = error
+        except KeyboardInterrupt:
+            # The run has stopped, or the node is going down. The app's processes must not outlive this one.
+            self.close()
+            return None
+        finally:
+            self._doing = None
         return outcome, Seen.of(self._shift.tap, list(self._link.secrets.seen))
+
+    def _stop_if_dismissed(self) -> None:
+        """Ray cannot interrupt an actor's method, so one that takes a while asks whether it is still wanted."""
+        while True:
+            doing = self._doing
+            time.sleep(_ASK_SECONDS)
+            if doing is not None and doing is self._doing:
+                try:
+                    self._link.ask("is_wanted")
+                except AppError:
+                    if doing is self._doing:
+                        os.kill(os.getpid(), signal.SIGTERM)
+                        return
 
 
 class _Shift:
@@ -141,8 +168,13 @@ class _Shift:
         return result, evidence
 
     async def _done(self, work: Work) -> Work:
-        self._runner.start(work)
-        await self._runner.ended()
+        with self._runner.deferring_interrupts():
+            try:
+                self._runner.start(work)
+                await self._runner.ended()
+            except KeyboardInterrupt:
+                await self._runner.cancel()
+                raise
         return work
 
 
