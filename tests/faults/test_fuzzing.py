@@ -134,3 +134,8 @@ def test_a_label_with_a_value_that_is_nested_too_deeply_is_refused_with_its_line
     row = f'{{"id": "c0", "label": "pass", "{column}": {"[" * 150}{"]" * 150}}}'
     with pytest.raises(evaltap.InputError, match=r"labels\.jsonl:1.*nested"):
         evaltap.import_labels(recorded_run(answers(1)), saved("labels.jsonl", row.encode()), by="Kim")
+
+
+def test_half_an_emoji_in_a_label():
+    row = rb'{"id": "c0", "label": "pass", "note": "fine \ud83d"}'
+    assert evaltap.import_labels(recorded_run(answers(1)), saved("labels.jsonl", row), by="Kim").added == 1

@@ -35,6 +35,8 @@ AGENT = """
 
 
 def script(request):
+    if request.body is None:  # The sender was killed between the head and the body.
+        return Answer(status=400)
     if request.model == "judge":
         return json.dumps({"reason": "판단", "verdict": "fail" if "q1" in request.user else "pass"})
     if len(request.tool_results) < 2:
