@@ -472,3 +472,11 @@ def test_a_framework_cache_is_neither_read_nor_written(build, server, monkeypatc
 
     assert app("cached") == before
     assert "sample 8" in app("new")
+
+
+@pytest.mark.parametrize("build", [openai_chat, plain_requests, gemini_async_stream, dspy_module])
+def test_a_call_that_goes_to_another_server_names_that_server(build):
+    with ScriptedServer(Model()) as own, ScriptedServer() as other:
+        other.script = own.script
+        run(build(own.url), servers=[own.url, other.url])
+    assert {request.headers["host"] for request in other.requests} == {other.url.removeprefix("http://")}

@@ -51,6 +51,13 @@ def headers_for(body: bytes, headers: Iterable[tuple[str, str]]) -> list[tuple[s
     return [*kept, ("Content-Length", str(len(body)))]
 
 
+def headers_to_send(call: "Call", url: object, headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """For a request to `url` that the tap has changed. If it goes to another server, the library names that one."""
+    is_moved = split_url(call.exchange.url)[0] != split_url(str(url))[0]
+    kept = [(name, value) for name, value in headers if not (is_moved and name.lower() == "host")]
+    return headers_for(call.exchange.body or b"", kept)
+
+
 def headers_of(reply: RawReply) -> list[tuple[str, str]]:
     return headers_for(reply.body, [("Content-Type", reply.content_type)])
 

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from evaltap.tap.exchange import RawReply
-from evaltap.tap.hook.calls import Call, headers_for, headers_of, intercept, is_watched
+from evaltap.tap.hook.calls import Call, headers_of, headers_to_send, intercept, is_watched
 from evaltap.tap.hook.patches import Method, Patches
 
 
@@ -76,7 +76,9 @@ def _intercept(request: Any) -> Call | None:
 def _outgoing(call: Call, request: Any) -> Any:
     if (body := call.exchange.body) is None:
         return request
-    return replace(request, url=call.exchange.url, headers=headers_for(body, request.headers), body=body)
+    return replace(
+        request, url=call.exchange.url, headers=headers_to_send(call, request.url, request.headers), body=body
+    )
 
 
 def _begin_reply(call: Call, response: Any) -> dict[str, Any]:

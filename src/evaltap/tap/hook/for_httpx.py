@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from evaltap.tap.exchange import RawReply
-from evaltap.tap.hook.calls import Call, headers_for, headers_of, intercept, is_watched, unwatched
+from evaltap.tap.hook.calls import Call, headers_for, headers_of, headers_to_send, intercept, is_watched, unwatched
 from evaltap.tap.hook.patches import Method, Patches
 
 # These lead to the app's own web service in this process. The model calls are the ones that it makes.
@@ -102,7 +102,7 @@ class _Library:
         """A copy, since the app may send its request again."""
         if (body := call.exchange.body) is None:
             return request
-        headers = headers_for(body, request.headers.multi_items())
+        headers = headers_to_send(call, request.url, request.headers.multi_items())
         url = call.exchange.url
         return self._httpx.Request("POST", url, headers=headers, content=body, extensions=request.extensions)
 
