@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from evaltap.core.errors import StoreError
 from evaltap.core.variant import Variant
+from evaltap.optimize.outcome import Optimization, Tried
 from evaltap.store import Store
 from evaltap.tap.budget import Amounts
 
@@ -20,17 +21,6 @@ class Step(Struct):
     # All that had been spent when it ended.
     spent: Amounts
     problem: str = ""
-
-
-class Tried(Struct):
-    """A candidate, and how it did on validation cases."""
-
-    kind: str
-    description: str
-    cases: int = 0
-    share: float | None = None
-    # Why it never ran.
-    rejected: str | None = None
 
 
 class Finalist(Struct):
@@ -57,6 +47,8 @@ class Journal(Struct):
     unsealed: list[str] = []
     # The run that proved a gain.
     proof: str | None = None
+    # None until it has ended.
+    outcome: Optimization | None = None
 
     def folder(self, home: Path) -> Path:
         return home / FOLDER / self.id

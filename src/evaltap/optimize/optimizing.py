@@ -35,6 +35,7 @@ def optimize(
     journal = _journal(suite, splits, home, settings)
     with Store(journal.folder(home)) as store, _budget(store, journal, settings.budget) as budget:
         _require_same_app(store, suite)
+        journal.outcome = None
         journal.save(store)
         trials = Trials(suite, store, journal, budget, on_step)
         sizes = {"train": len(splits.train), "validation": len(splits.validation), "test": len(splits.test)}
@@ -42,9 +43,8 @@ def optimize(
             id=journal.id, suite=suite.name, budget=limits_of(settings.budget), splits=sizes, store=str(store.home)
         )
         try:
-            finalist = journal.finalist = journal.finalist or _masked(
-                store, find_finalist(trials, splits, settings, say)
-            )
+            finalist = journal.finalist or _masked(store, find_finalist(trials, splits, settings, say))
+            journal.finalist = finalist
             journal.save(store)
             outcome.tried, outcome.notes, sizes["test"] = finalist.tried, list(finalist.notes), finalist.test_cases
             budget.limit = settings.budget
@@ -54,11 +54,12 @@ def optimize(
             outcome.reason = "The budget ran out before the final test ended. Give a larger one, with --resume."
         except Unavailable as error:
             raise Unavailable(f"{error} Then go on with --resume.") from None
-        journal.save(store)
         spent, outcome.calls_by_role = budget.spent, dict(budget.by_role)
         outcome.calls, outcome.seconds = int(spent.calls), spent.seconds
         outcome.dollars = spent.dollars if spent.dollars and not budget.unpriced else None
-    outcome.test_uses = sum(not set(journal.unsealed).isdisjoint(each.unsealed) for each in journals(home))
+        outcome.test_uses = sum(not set(journal.unsealed).isdisjoint(each.unsealed) for each in journals(home))
+        journal.outcome = outcome
+        journal.save(store)
     return outcome, journal.finalist.files if journal.finalist and outcome.variant else {}
 
 

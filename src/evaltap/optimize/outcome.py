@@ -7,8 +7,18 @@ from msgspec import Struct, structs
 
 from evaltap.core.comparison import Comparison
 from evaltap.core.variant import Variant
-from evaltap.optimize.journal import Tried
 from evaltap.tap.budget import Amounts
+
+
+class Tried(Struct):
+    """A candidate, and how it did on validation cases."""
+
+    kind: str
+    description: str
+    cases: int = 0
+    share: float | None = None
+    # Why it never ran.
+    rejected: str | None = None
 
 
 class Optimization(Struct, kw_only=True):

@@ -16,8 +16,8 @@ from evaltap.models import ModelSpec
 from evaltap.optimize import rewrites
 from evaltap.optimize.candidates import Candidate, Shot
 from evaltap.optimize.examples import draw
-from evaltap.optimize.journal import Tried
 from evaltap.optimize.material import BYTES_A_TOKEN, Material
+from evaltap.optimize.outcome import Tried
 from evaltap.optimize.prompts import Editable
 from evaltap.optimize.racing import Race
 from evaltap.optimize.trials import OutOfBudget, Seen, Trials
