@@ -107,7 +107,7 @@ SUITE = {
     "monitor": {"min_pass_rate": 0.9},
 }
 SYSTEM = "You help the customers of an invented shop with their orders. " * 16
-SPARE_CONNECTIONS = 200
+MOST_IN_FLIGHT = 200
 
 
 @contextmanager
@@ -142,7 +142,7 @@ async def call(port, idle, number):
 
 
 async def drive(port, seconds, rate, pid=None):
-    """Calls leave on schedule whether or not earlier ones have ended. Gives latencies in ms, and memory over time."""
+    """Calls leave on schedule, without waiting for earlier ones. Gives latencies in ms, and memory over time."""
     idle, latencies, memory, tasks, began = [], [], [], set(), perf_counter()
 
     async def timed(number):
@@ -152,9 +152,10 @@ async def drive(port, seconds, rate, pid=None):
 
     for number in range(seconds * rate):
         await asyncio.sleep(began + number / rate - perf_counter())
-        if len(tasks) < SPARE_CONNECTIONS:  # Otherwise it counts as lost.
-            tasks.add(task := asyncio.create_task(timed(number)))
-            task.add_done_callback(tasks.discard)
+        if len(tasks) >= MOST_IN_FLIGHT:  # The rate then falls, which the report shows.
+            await asyncio.wait(tasks, timeout=30, return_when=asyncio.FIRST_COMPLETED)
+        tasks.add(task := asyncio.create_task(timed(number)))
+        task.add_done_callback(tasks.discard)
         if pid and (number + 1) % max(1, seconds * rate // 12) == 0:
             memory.append(megabytes(pid))
     await asyncio.wait(tasks or [asyncio.create_task(asyncio.sleep(0))], timeout=30)

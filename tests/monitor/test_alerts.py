@@ -40,7 +40,14 @@ def test_the_gate_is_a_floor_from_the_first_trace_and_reset_closes_alerts():
     status = evaltap.monitor_suite("suite.yaml", logs="log.jsonl", follow=True, exit_on_alert=True)
     assert (open_alerts(status), status.exit_code) == (["floor"], 1)
     status = watch(lines("+"), reset=True)
-    assert (status.alerts, status.traces, status.exit_code) == ([], 1, 0)
+    assert (status.alerts, status.traces) == ([], 81)
+
+
+def test_too_little_evidence_or_an_unreadable_log_is_no_verdict():
+    write_suite(monitor={"min_pass_rate": 0.9})
+    assert watch(lines("---")).exit_code == 3
+    assert watch(lines("+" * 40)).exit_code == 0
+    assert watch(["the format has changed"]).exit_code == 3
 
 
 def test_new_checks_begin_a_new_warm_up():
@@ -58,6 +65,7 @@ def test_a_worse_canary_is_blamed_and_a_shared_outage_is_not():
     assert open_alerts(status) == ["canary"]
     assert (status.canary.name, status.canary.traffic.passed, status.canary.difference) == ("terse", 40, -0.375)
     assert status.canary.interval[0] < -0.375 < status.canary.interval[1] < 0
+    assert open_alerts(watch(lines("+" * 1000))) == []
 
 
 def test_korean_inputs_drift_when_the_topic_changes_and_not_when_the_wording_does():

@@ -16,7 +16,7 @@ def test_errors_stay_in_the_denominator_and_bad_lines_are_counted_reported_and_s
     write_suite(["equals", {"not_contains": "sorry"}])
     good = [{"input": "q", "output": "Here.", "seconds": n, "tokens": 10 * n, "model": "m1"} for n in (1, 2)]
     bad = ["{not json kim@corp.example", "[1]", {"input": "no answer"}, {"output": "x", "seconds": "soon"}, "[" * 9999]
-    append_log([*good, *bad, "", *lines("-"), {"input": "q", "error": "Timeout"}])
+    append_log([*good, *bad, "", *lines("-", seconds=float("nan"), tokens="N/A"), {"input": "q", "error": "Timeout"}])
     done = command("monitor", "--log", "log.jsonl", "--json")
     traffic = done.json["traffic"]
     assert (traffic["passed"], traffic["failed"], traffic["errors"], traffic["pass_rate"]) == (2, 1, 1, 0.5), done

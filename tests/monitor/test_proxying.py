@@ -1,3 +1,5 @@
+import asyncio
+import os
 import re
 import signal
 import sqlite3
@@ -5,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import anthropic
 import httpx
 import openai
 import pytest
@@ -16,6 +19,7 @@ import evaltap
 from evaltap.core.variant import Replacement, Variant
 from evaltap.monitor.proxy_process import Outbox
 from evaltap.optimize.delivery import variant_yaml
+from evaltap.tap.proxy_server import token_for
 from evaltap.tap.proxy_standing import Ended
 
 KEY = "Tenant-7-shapeless-Key"
@@ -71,8 +75,6 @@ def test_a_canary_gets_its_share_and_a_conversation_stays_on_one_side(server):
 
 
 def test_other_addresses_need_a_token_which_is_then_asked_for_and_not_passed_on(server, monkeypatch):
-    from evaltap.tap.proxy_server import token_for
-
     with pytest.raises(evaltap.InputError, match="needs a token"):
         token_for("0.0.0.0")
     with running(evaltap.serve_proxy, server.url, port=0) as live:
@@ -184,3 +186,45 @@ def test_the_proxys_queue_is_bounded_and_counts_what_it_drops():
             outbox.put(call)
         report = outbox.report()
         assert (len(report.events), report.dropped, outbox.report()) == (3, 7, None)
+
+
+def test_other_formats_are_grouped_and_a_tools_arguments_may_be_the_answer(server):
+    server.script = lambda request: Answer(
+        tool_calls=[("reply", {"city": "부산"}) if request.tool_results else ("map", {})]
+    )
+    checks = [{"equals": "부산", "path": "city"}, {"tool_calls": ["map", "reply"]}]
+    write_suite(checks, monitor={"answer_tool": "reply"})
+    with monitoring(upstream=server.url) as live:
+        responses = openai.OpenAI(base_url=f"{live.ready['proxy']}/v1", api_key=KEY).responses
+        first = responses.create(model="m", input="Where?")
+        result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": "south"}
+        responses.create(model="m", previous_response_id=first.id, input=[result])
+
+        messages = anthropic.Anthropic(base_url=live.ready["proxy"], api_key=KEY).messages
+        turns = [{"role": "user", "content": "Where?"}]
+        asked = messages.create(model="m", max_tokens=9, messages=turns).content
+        result = {"type": "tool_result", "tool_use_id": asked[-1].id, "content": "south"}
+        turns += [{"role": "assistant", "content": asked}, {"role": "user", "content": [result]}]
+        messages.create(model="m", max_tokens=9, messages=turns)
+    assert (live.result.traces, live.result.checks["tool_calls"].passed, live.result.traffic.passed) == (2, 2, 2)
+
+
+def test_a_proxy_that_dies_comes_back_on_its_port(server, monkeypatch):
+    started, start_process = [], asyncio.create_subprocess_exec
+
+    async def note(*arguments, **options):
+        started.append(await start_process(*arguments, **options))
+        return started[-1]
+
+    def is_served():
+        try:
+            return post(live.ready["proxy"], chat("hi")).status_code == 200
+        except httpx.TransportError:
+            return False
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", note)
+    write_suite()
+    with monitoring(upstream=f"{server.url}/v1") as live:
+        os.kill(started[-1].pid, signal.SIGKILL)
+        wait_for(lambda: live.notices and is_served())
+    assert (live.result.traces, live.result.skipped) == (1, {"restarts of the proxy": 1})

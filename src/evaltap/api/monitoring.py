@@ -113,13 +113,11 @@ def monitor_suite(
         with closing(Watcher(loaded, store.home, store.secrets, notify, reset)) as watcher:
             service = Service(watcher, sources, stopping, webhook or os.environ.get(_WEBHOOK_VARIABLE))
             service.stops_on_alert = exit_on_alert
-            for name, why in split_checks(loaded)[1].items():
-                notify(f"`{name}` is left out: {why}.")
             if watcher.alerts.has_new_checks:
                 notify("The checks have changed, so the warm-up begins again.")
             run_until(stopping, service.run(on_ready or (lambda _: None)))
             with Traffic(store.home, loaded.name, store.secrets) as traffic:
-                return status_of(loaded, traffic, watcher.state, watcher.faults.values(), bool(watcher.alerts.raised))
+                return status_of(loaded, traffic, watcher.state, watcher.problems, bool(watcher.alerts.raised))
 
 
 def monitor_status(suite: str | Path) -> MonitorStatus:

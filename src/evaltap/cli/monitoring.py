@@ -127,7 +127,8 @@ def monitor(
     print_document(status if json else None, list(monitor_blocks(status)), markdown)
     if cases:
         added = evaltap.cases_from_traffic(suite, cases)
-        complain(f"Added {counted(len(added), 'case')} to {cases}." if added else "No failing input is new.")
+        done = f"Added {counted(len(added), 'case')} to {cases}. Read them, and add `expected` if a check needs it."
+        complain(done if added else "No failing input is new.")
     # Without a source, these ask for a job to be done and not for a verdict.
     return Finished(0 if (cases or reset) and not has_source else status.exit_code)
 
@@ -136,4 +137,4 @@ def _announce(urls: dict[str, str]) -> None:
     if "proxy" in urls:
         complain(f"Set the app's base URL to {urls['proxy']}")
     if "otlp" in urls:
-        complain(f"Set the app's OTEL_EXPORTER_OTLP_ENDPOINT to {urls['otlp']}")
+        complain(f"Set the app's OTEL_EXPORTER_OTLP_ENDPOINT to {urls['otlp']}, with the protocol http/protobuf.")

@@ -13,6 +13,8 @@ from evaltap.suite import Suite
 _ALERTS_KEPT = 100
 _MODELS_KEPT = 50
 _NAME_LENGTH = 100
+# After this many scored traces without one of its own, a canary has been withdrawn.
+_CANARY_GONE = 1_000
 # At a floor of 100%, no run of passes would ever outweigh a failure.
 _LEAST_USUAL = 0.001
 
@@ -47,6 +49,9 @@ class Alerts:
         state = self._state
         if canary and canary != state.canary:
             state.canary, state.pairs = canary, PairDetector.new()
+        state.scored_since_canary = 0 if canary else state.scored_since_canary + 1
+        if state.pairs.cusum.is_raised and state.scored_since_canary >= _CANARY_GONE:
+            state.pairs = PairDetector.new()
         if state.canary and state.pairs.observe(passed, bool(canary)):
             lost, pairs = state.pairs.cusum.bad, state.pairs.cusum.seen
             message = f"It was the one to fail in {lost} of the last {pairs} pairs of traces where only one did."
@@ -70,11 +75,12 @@ class Alerts:
         """An app may use several models, and they are learned in the warm-up. One name may mean only one."""
         models, asked, served = self._state.models, asked[:_NAME_LENGTH], served[:_NAME_LENGTH]
         known = models.get(asked, [])
+        self._state.model_sightings += 1
         if served in known or sum(map(len, models.values())) >= _MODELS_KEPT:
             return
         if asked and known:
             self.raise_alert("model", f"The model `{asked}` now answers as `{served}`. It was `{known[-1]}`.")
-        elif models and self._state.traces > self._warm_up:
+        elif models and self._state.model_sightings > self._warm_up:
             earlier = ", ".join(f"`{name}`" for names in models.values() for name in names)
             self.raise_alert("model", f"A new model is answering: `{served}`. So far there had been {earlier}.")
         models[asked] = [*known, served]

@@ -21,11 +21,11 @@ _RUN = re.compile(rf"([가-힣{UNSPACED}]+)|[^\W\d_가-힣{UNSPACED}]+")
 
 
 def _pieces(value: object) -> set[str]:
-    """Four letters of a word; or one and two characters, where each is a syllable."""
+    """Four letters of a word, or two characters where each is a syllable."""
     pieces: set[str] = set()
     for run in _RUN.finditer(normalise(as_text(value)[:_CHARACTERS_READ], ignore_case=True)):
         word, size = (run[0], 2) if run[1] else (f" {run[0]} ", 4)
-        pieces.update([word[at : at + size] for at in range(max(1, len(word) - size + 1))], run[1] or ())
+        pieces.update(word[at : at + size] for at in range(max(1, len(word) - size + 1)))
     return pieces
 
 
@@ -41,8 +41,8 @@ class GoldenSet:
         self._known = Counter(piece for family in families.values() for piece in set().union(*family))
         novelties = sorted(self._novelty(family[0], own=1) for family in families.values())
         self._threshold = max([_LEAST_NOVELTY, *novelties[: int(len(novelties) * _FAMILIAR_SHARE) + 1]])
-        # Ties must not make the usual share look smaller than it was chosen to be.
         self.size = len(novelties)
+        # By rank, since ties must not make the usual share look smaller than it was chosen to be.
         self._unfamiliar = self.size - int(self.size * _FAMILIAR_SHARE)
         self.identity = content_hash([name, novelties])
 

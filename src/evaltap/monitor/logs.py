@@ -30,6 +30,7 @@ _BOM = b"\xef\xbb\xbf"
 _CHUNK_LINES, _CHUNK_BYTES = 200, 8 * MEBIBYTE
 _LOGS_REMEMBERED, _BOOKMARKS_A_LOG = 200, 5
 _TAIL_BYTES = 4096
+_UNKNOWN = ("nan", "inf", "n/a", "na", "-")
 _FIELD_NAMES = {"outputs": "output", "timestamp": "time", "trace_id": "id"}
 
 
@@ -207,6 +208,10 @@ def _observed(text: bytes, chain: str, place: str, names: InputNames) -> Observe
     fields = {_FIELD_NAMES.get(name := folded_name(key), name): value for key, value in row.items()}
     # A field of ours may share its name with one of the suite's inputs, and then have any type.
     fields = {name: value for name, value in fields.items() if name == "messages" or name not in beside}
+    for name in ("seconds", "tokens"):
+        # A trace that was not measured still counts.
+        if str(fields.get(name)).lower() in _UNKNOWN:
+            del fields[name]
     try:
         line = msgspec.convert({name: value for name, value in fields.items() if value != ""}, _Line, strict=False)
     except msgspec.ValidationError as error:

@@ -34,6 +34,8 @@ from evaltap.tap.replay import Replay
 
 # Built-in checks load their libraries on first use, which a tight limit must not cut off.
 LEAST_CHECK_SECONDS = 2.0
+# Where cores are few, the proxy and the app come first.
+_NICENESS = 5
 
 
 class Greeting(Struct):
@@ -140,6 +142,8 @@ async def _ask(judges: Judges, scope: Scope, redactor: Redactor, spec: Any, ques
 
 def _serve(parent: Parent) -> None:
     greeting = parent.receive(Greeting)
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
     try:
         suite = load_suite(greeting.suite)
         if [check.identity for check in suite.checks] != greeting.identities:

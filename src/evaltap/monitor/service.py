@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import to_json
+from evaltap.monitor.applicable import split_checks
 from evaltap.monitor.calls import CallGrouper
 from evaltap.monitor.children import Child
 from evaltap.monitor.logs import LogReader
@@ -79,6 +80,8 @@ class Service:
             self._spawn(self._keep_posting())
             reading = self._spawn(self._read(logs))
             if sources.are_endless:
+                for name, why in split_checks(watcher.suite)[1].items():
+                    watcher.notify(f"`{name}` is left out: {why}.")
                 if self._prober and (probes := watcher.suite.monitor.probes):
                     self._spawn(self._every(probes.every, self._prober.probe))
                 await pause(self._stop)

@@ -35,13 +35,19 @@ class State(Struct):
     floor: Cusum | None = None
     drift: Cusum | None = None
     canary: str | None = None
+    scored_since_canary: int = 0
     pairs: PairDetector = field(default_factory=PairDetector.new)
     # For each model that was asked for, every name or digest that has answered.
     models: dict[str, list[str]] = {}
+    model_sightings: int = 0
     digests: dict[str, str] = {}
     # By the hash of a probe, that of its usual answer. None if it has no usual answer.
     probes: dict[str, str | None] = {}
     bookmarks: Bookmarks = {}
+
+    def afresh(self) -> "State":
+        """With all that was counted, and nothing that was learned."""
+        return State(self.traces, self.scored, self.skipped, canary=self.canary, bookmarks=self.bookmarks)
 
 
 def load_state(traffic: Traffic) -> State:

@@ -61,7 +61,7 @@ class Reason(Struct):
 
 class MonitorStatus(Struct, kw_only=True):
     suite: str
-    # Since the monitor first began, or was reset.
+    # Since the monitor first began.
     traces: int
     scored: int
     skipped: dict[str, int]
@@ -108,16 +108,26 @@ def status_of(
         alerts=state.alerts,
         problems=list(faults),
     )
-    if not rest:
-        status.problems.append("No trace has been scored.")
-    elif not any(counts.passed or counts.failed for counts in checks.values()):
-        status.problems.append("No check has graded a trace.")
-    elif not drop.cusum and floor_of(suite) is None:
-        status.problems.append(
-            "A low pass rate would raise no alert yet. Wait for the warm-up, or set `min_pass_rate` under `monitor`."
-        )
-    status.exit_code = 1 if alerted or any(alert.is_open for alert in state.alerts) else 3 if status.problems else 0
+    if alerted or any(alert.is_open for alert in state.alerts):
+        status.exit_code = 1
+    else:
+        status.problems += filter(None, [_doubt(status, floor_of(suite))])
+        status.exit_code = 3 if status.problems else 0
     return status
+
+
+def _doubt(status: MonitorStatus, floor: float | None) -> str | None:
+    """Why the pass rate cannot be called healthy, although it has raised no alert."""
+    rate, interval, is_warm = status.traffic.pass_rate, status.traffic.interval, status.usual_pass_rate is not None
+    if rate is None or interval is None:
+        return "No trace has been scored."
+    if not any(counts.passed or counts.failed for counts in status.checks.values()):
+        return "No check has graded a trace."
+    if floor is not None and (interval[1] if is_warm else rate) < floor:
+        return f"The pass rate of the latest traces is below {floor:.1%}, though no alert is open."
+    if floor is None and not is_warm:
+        return "A low pass rate would raise no alert yet. Wait for the warm-up, or set `min_pass_rate` under `monitor`."
+    return None
 
 
 def _counts(outcomes: Iterable[str | None]) -> Counts:

@@ -22,13 +22,14 @@ from evaltap.monitor.logs import Chunk
 from evaltap.monitor.observed import Observed
 from evaltap.monitor.scorer import Scorer
 from evaltap.monitor.scorer_process import Cleaner, Scored
-from evaltap.monitor.state import Alert, State, load_state
+from evaltap.monitor.state import Alert, load_state
 from evaltap.store.traffic import Traffic, TrafficRow
 from evaltap.suite import Suite
 from evaltap.tap.proxy_arms import drawn
 
 BEHIND = "traces not scored because scoring fell behind"
 NOT_STORED = "traces not stored because the store failed or fell behind"
+REPEATED = "traces that came again, whole or in part"
 NO_TEXT = "traces not scored because their spans hold no text"
 
 _SAMPLE_WITH_A_JUDGE = 0.1
@@ -60,9 +61,10 @@ class Watcher:
         self._writer: Traffic | None = None
         self.state = load_state(self._reader)
         if reset:
-            self.state = State(bookmarks=self.state.bookmarks)
+            self.state = self.state.afresh()
         self.has_webhook = False
         self._spans_have_text = True
+        self._has_skipped = self._has_scored = False
         self.alerts = Alerts(suite, self.state, GoldenSet(suite.cases, self.names.main), self._announce)
         has_judge = any(check.judges for check in split_checks(suite)[0])
         self.sample = suite.monitor.sample or (_SAMPLE_WITH_A_JUDGE if has_judge else 1.0)
@@ -84,11 +86,18 @@ class Watcher:
             traffic.close()
 
     @property
+    def problems(self) -> list[str]:
+        """Earlier sessions' good figures must not stand in for traffic that could not be read."""
+        unread = ["Traffic came, and none of it could be scored."] * (self._has_skipped and not self._has_scored)
+        return [*self.faults.values(), *unread]
+
+    @property
     def is_idle(self) -> bool:
         return not self._waiting
 
     def skip(self, reason: str, detail: str, count: int = 1) -> None:
         total = self.state.skipped[reason] = self.state.skipped.get(reason, 0) + count
+        self._has_skipped |= reason != REPEATED
         self.tell(reason, f"{detail} ({reason[0].upper()}{reason[1:]}: {total:,}.)")
 
     def tell(self, kind: str, message: str, at_once: int = _TOLD_AT_ONCE) -> None:
@@ -148,7 +157,7 @@ class Watcher:
 
     async def save(self, *, expire: bool = False) -> None:
         async with self._saving:
-            rows, state = self._unsaved, to_json(self.state)
+            rows, state = self._unsaved, self._encode(self.state)
             if not rows and state == self._saved_state and not expire:
                 return
             self._unsaved, self._unsaved_bytes = [], 0
@@ -176,9 +185,12 @@ class Watcher:
         """None if there is nothing more to do with it."""
         origin, trace = observed.origin, observed.trace
         if origin.source != "proxy" and self._was_counted(observed.id):
-            self.skip("traces or late spans of a trace already counted", f"{origin.place or origin.trace} is known.")
+            self.skip(REPEATED, f"{origin.place or origin.trace}: This trace came before.")
             return None
         self._in_hand.add(observed.id)
+        if not observed.inputs and trace.error is None and observed.shows_answer and "inputs" not in self._told:
+            where = origin.place or f"A trace by {origin.source}"
+            self.tell("inputs", f"{where} has no `{self.names.main}`, so it can neither show drift nor become a case.")
         origin.canary = origin.canary and self._cleaner().text(origin.canary)[:100]
         for asked, served in () if origin.canary else observed.models:
             self.alerts.see_model(asked, served)
@@ -202,7 +214,7 @@ class Watcher:
 
     def _record_scored(self, row: TrafficRow, scored: Scored) -> None:
         result = scored.result
-        self.state.scored += 1
+        self.state.scored, self._has_scored = self.state.scored + 1, True
         self.alerts.see_inputs(scored.kept.inputs)
         self.alerts.see_outcome(result.outcome == "passed", row.canary)
         for score in result.scores:
