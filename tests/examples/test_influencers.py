@@ -291,7 +291,7 @@ def test_the_agent_takes_an_openai_compatible_server(load, scripted_ollama, monk
 def test_the_pipeline_replaces_invented_and_repeated_names(load, grade, scripted_ollama, monkeypatch, model):
     replies, _ = scripted_ollama
     monkeypatch.setenv("INFLUENCER_MODEL", model)
-    load("pipeline")._model.cache_clear()
+    load("pipeline").model.cache_clear()
     names, reasons = ["Zed Quill", "Mina Seol", "mina seol"], ["Famous.", " Knows\nlips."]
     picks = f"<plan>-</plan><names>{json.dumps(names)}</names><reasons>{json.dumps(reasons)}</reasons>"
     replies += [{"content": "<categories>Beauty</categories>"}, {"content": picks}]

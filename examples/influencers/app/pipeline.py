@@ -71,7 +71,7 @@ def settle(names: list[str], reasons: list[str], shortlist: list[Influencer]) ->
 
 
 def recommend(concept: str, item: str, brand: str) -> str:
-    with dspy.context(lm=_model()):
+    with dspy.context(lm=model()):
         return str(_program()(concept=concept, item=item, brand=brand).output)
 
 
@@ -83,7 +83,7 @@ def _program() -> Recommender:
 
 
 @cache
-def _model() -> dspy.LM:
+def model() -> dspy.LM:
     provider, name = chosen_model()
     options = {"model_type": "chat", "temperature": 0, "max_tokens": MAX_OUTPUT_TOKENS, "cache": False}
     if provider == "openai":
