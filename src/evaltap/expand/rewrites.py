@@ -7,9 +7,10 @@ from evaltap.core.case import Case
 from evaltap.core.errors import Unanswered, Unavailable
 from evaltap.core.jsondata import json_text
 from evaltap.core.trace import Reply
+from evaltap.engine.asking import ask_all
 from evaltap.expand.hangul import is_syllable
 from evaltap.expand.variations import Draft, derived
-from evaltap.models import ModelSpec, ask_all
+from evaltap.models import ModelSpec
 
 _TAG = "model-written"
 
