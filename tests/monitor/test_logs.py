@@ -9,7 +9,10 @@ from commandline import evaltap as command
 from monitoring import append_log, counted_so_far, lines, monitoring, stored_bytes, wait_for, watch, write_suite
 
 import evaltap
+from evaltap.core.secrets import Secrets
 from evaltap.datasets import read_cases
+from evaltap.monitor.status import stored_status
+from evaltap.store.traffic import Traffic, monitored_suites
 
 
 def test_errors_stay_in_the_denominator_and_bad_lines_are_counted_reported_and_skipped():
@@ -116,3 +119,14 @@ def test_mistakes_are_named(checks, options, words):
     write_suite(checks)
     with pytest.raises(evaltap.InputError, match=words):
         evaltap.monitor_suite("suite.yaml", **options)
+
+
+def test_the_store_alone_gives_the_same_status():
+    home = Path(".evaltap")
+    assert monitored_suites(home, Secrets()) == []
+    write_suite(["equals", {"not_contains": "sorry"}], monitor={"min_pass_rate": 0.9})
+    status = watch(lines("-", id="old") + lines("+") + lines("-", id="new"))
+    assert monitored_suites(home, Secrets()) == ["shop"]
+    with Traffic(home, "shop", Secrets()) as traffic:
+        assert stored_status("shop", traffic) == status
+        assert [json.loads(row.body)["origin"]["trace"] for row in traffic.latest_failures(5, 0)] == ["new", "old"]

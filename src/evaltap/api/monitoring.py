@@ -26,7 +26,7 @@ from evaltap.monitor.variants import arms_of
 from evaltap.monitor.watcher import Watcher
 from evaltap.report.blocks import visible
 from evaltap.store import Store, default_home
-from evaltap.store.traffic import TRAFFIC_FILE, Traffic
+from evaltap.store.traffic import Traffic, monitored_suites
 from evaltap.suite import Suite
 from evaltap.suite.file import load_suite
 from evaltap.tap.proxy_arms import Arm
@@ -117,14 +117,14 @@ def monitor_suite(
                 notify("The checks have changed, so the warm-up begins again.")
             run_until(stopping, service.run(on_ready or (lambda _: None)))
             with Traffic(store.home, loaded.name, store.secrets) as traffic:
-                return status_of(loaded, traffic, watcher.state, watcher.problems, bool(watcher.alerts.raised))
+                return status_of(loaded.name, traffic, watcher.state, watcher.problems, bool(watcher.alerts.raised))
 
 
 def monitor_status(suite: str | Path) -> MonitorStatus:
     """What the suite's monitor has seen, whether or not it is running."""
     loaded = load_suite(suite)
     with _stored_traffic(loaded) as traffic:
-        return status_of(loaded, traffic, load_state(traffic))
+        return status_of(loaded.name, traffic, load_state(traffic))
 
 
 def cases_from_traffic(suite: str | Path, out: str | Path | None = None) -> list[Case]:
@@ -158,14 +158,10 @@ def _for_monitoring(path: str | Path, sample: float | None) -> Suite:
 
 @contextmanager
 def _stored_traffic(suite: Suite) -> Iterator[Traffic]:
-    missing = InputError(
-        f"`{suite.name}` has not been monitored in {default_home()}.", "Give a source: --log, --upstream or --otlp."
-    )
-    if not (default_home() / TRAFFIC_FILE).exists():
-        raise missing
+    if suite.name not in monitored_suites(default_home(), Secrets()):
+        fix = "Give a source: --log, --upstream or --otlp."
+        raise InputError(f"`{suite.name}` has not been monitored in {default_home()}.", fix)
     with Traffic(default_home(), suite.name, Secrets()) as traffic:
-        if traffic.state() is None:
-            raise missing
         traffic.expire(time() - suite.monitor.keep_days * 86_400)
         yield traffic
 

@@ -6,7 +6,7 @@ from time import time
 from evaltap.monitor.applicable import split_checks
 from evaltap.monitor.drift import GoldenSet
 from evaltap.monitor.observed import utc_time
-from evaltap.monitor.state import Alert, AlertKind, State
+from evaltap.monitor.state import Alert, AlertKind, State, Terms
 from evaltap.stats.watching import Cusum, DropDetector, PairDetector
 from evaltap.suite import Suite
 
@@ -19,7 +19,7 @@ _CANARY_GONE = 1_000
 _LEAST_USUAL = 0.001
 
 
-def floor_of(suite: Suite) -> float | None:
+def _floor_of(suite: Suite) -> float | None:
     own = suite.monitor.min_pass_rate
     floor = suite.gate.min_pass_rate if own is None and suite.gate else own
     return floor or None
@@ -29,9 +29,12 @@ class Alerts:
     def __init__(self, suite: Suite, state: State, golden: GoldenSet, announce: Callable[[Alert], None]) -> None:
         self._state, self._announce, self._warm_up = state, announce, suite.monitor.warm_up
         self._golden = golden if suite.monitor.drift and not golden.problem else None
-        self._floor = floor_of(suite)
+        self._floor = _floor_of(suite)
         self.raised: list[Alert] = []
-        checks = [check.identity for check in split_checks(suite)[0]] + [suite.evidence_version or ""]
+        settings, (kept, left_out) = suite.monitor, split_checks(suite)
+        state.terms = Terms(self._floor, settings.warm_up, settings.keep_days, bool(settings.probes), left_out)
+        state.terms.drift_problem = golden.problem if settings.drift else None
+        checks = [check.identity for check in kept] + [suite.evidence_version or ""]
         self.has_new_checks = bool(state.checks) and state.checks != checks
         if self.has_new_checks:
             state.drop, state.floor, state.pairs = DropDetector(), None, PairDetector.new()

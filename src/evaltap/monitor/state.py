@@ -22,6 +22,17 @@ class Alert(Struct):
     is_unsent: bool = False
 
 
+class Terms(Struct):
+    """What the suite said when the monitor last began, so that a report need not load the user's code."""
+
+    floor: float | None = None
+    warm_up: int = 0
+    keep_days: float = 0
+    has_probes: bool = False
+    left_out: dict[str, str] = {}
+    drift_problem: str | None = None
+
+
 class State(Struct):
     traces: int = 0
     scored: int = 0
@@ -44,6 +55,7 @@ class State(Struct):
     # By the hash of a probe, that of its usual answer. None if it has no usual answer.
     probes: dict[str, str | None] = {}
     bookmarks: Bookmarks = {}
+    terms: Terms = field(default_factory=Terms)
 
     def afresh(self) -> "State":
         """With all that was counted, and nothing that was learned."""

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from time import time
 
 import msgspec
 from msgspec import Struct
@@ -10,16 +11,12 @@ from evaltap.core.check import check_name
 from evaltap.core.score import Result
 from evaltap.core.summary import Counts, Interval
 from evaltap.engine.failures import kind_of, reasons_of
-from evaltap.monitor.alerts import floor_of
-from evaltap.monitor.applicable import LEFT_OUT, split_checks
-from evaltap.monitor.drift import GoldenSet
-from evaltap.monitor.inputs import InputNames
-from evaltap.monitor.state import Alert, State
+from evaltap.monitor.applicable import LEFT_OUT
+from evaltap.monitor.state import Alert, State, load_state
 from evaltap.stats.numeric import percentiles
 from evaltap.stats.rates import wilson
 from evaltap.stats.watching import difference_interval
 from evaltap.store.traffic import Traffic, TrafficRow
-from evaltap.suite import Suite
 
 WINDOW = 10_000
 _POINTS = 50
@@ -84,15 +81,23 @@ class MonitorStatus(Struct, kw_only=True):
     exit_code: int = 0
 
 
+def stored_status(name: str, traffic: Traffic) -> MonitorStatus:
+    """From the store alone, once expired traces are erased."""
+    state = load_state(traffic)
+    if state.terms.keep_days:
+        traffic.expire(time() - state.terms.keep_days * 86_400)
+    return status_of(name, traffic, state)
+
+
 def status_of(
-    suite: Suite, traffic: Traffic, state: State, faults: Iterable[str] = (), alerted: bool = False
+    name: str, traffic: Traffic, state: State, faults: Iterable[str] = (), alerted: bool = False
 ) -> MonitorStatus:
     rows, scored = traffic.latest(WINDOW), traffic.latest(WINDOW, scored=True)
     rest = [row for row in scored if not row.canary]
     results = [msgspec.json.decode(row.result or b"", type=Result) for row in rest]
     checks, drop = _checks(results), state.drop
     status = MonitorStatus(
-        suite=suite.name,
+        suite=name,
         traces=state.traces,
         scored=state.scored,
         skipped=state.skipped,
@@ -101,17 +106,17 @@ def status_of(
         checks=checks,
         failures=_failures(results),
         history=_history(rest[::-1]),
-        left_out=split_checks(suite)[1] | _left_out(results),
-        unwatched=_unwatched(suite, state),
+        left_out=state.terms.left_out | _left_out(results),
+        unwatched=_unwatched(state),
         usual_pass_rate=1 - drop.failures / drop.learned if drop.cusum else None,
-        models=sorted({name for names in state.models.values() for name in names}),
+        models=sorted({model for known in state.models.values() for model in known}),
         alerts=state.alerts,
         problems=list(faults),
     )
     if alerted or any(alert.is_open for alert in state.alerts):
         status.exit_code = 1
     else:
-        status.problems += filter(None, [_doubt(status, floor_of(suite))])
+        status.problems += filter(None, [_doubt(status, state.terms.floor)])
         status.exit_code = 3 if status.problems else 0
     return status
 
@@ -200,12 +205,12 @@ def _history(scored: list[TrafficRow]) -> list[Point]:
     return [Point(run[-1].stored, _counts(row.outcome for row in run)) for run in runs]
 
 
-def _unwatched(suite: Suite, state: State) -> dict[str, str]:
-    settings, unwatched = suite.monitor, {}
+def _unwatched(state: State) -> dict[str, str]:
+    terms, unwatched = state.terms, {}
     if state.drop.cusum is None:
-        unwatched["drop"] = f"the warm-up has had {state.drop.learned:,} of its {settings.warm_up:,} scored traces"
-    if settings.drift and (problem := GoldenSet(suite.cases, InputNames(suite).main).problem):
-        unwatched["drift"] = problem
-    if settings.probes and (varying := list(state.probes.values()).count(None)):
+        unwatched["drop"] = f"the warm-up has had {state.drop.learned:,} of its {terms.warm_up:,} scored traces"
+    if terms.drift_problem:
+        unwatched["drift"] = terms.drift_problem
+    if terms.has_probes and (varying := list(state.probes.values()).count(None)):
         unwatched["probe"] = f"the answers to {varying} of the probes vary"
     return unwatched

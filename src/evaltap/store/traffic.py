@@ -1,6 +1,7 @@
 """Production traces and the monitor's state, in a file of their own: they expire, and runs do not."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -36,6 +37,13 @@ class TrafficRow(NamedTuple):
     outcome: str | None = None
     result: bytes | None = None
     body: bytes | None = None
+
+
+def monitored_suites(home: Path, secrets: Secrets) -> list[str]:
+    if not (home / TRAFFIC_FILE).exists():
+        return []
+    with closing(Database(home / TRAFFIC_FILE, secrets, _MIGRATIONS)) as database:
+        return [suite for (suite,) in database.read("SELECT suite FROM states ORDER BY suite")]
 
 
 class Traffic:
@@ -82,6 +90,14 @@ class Traffic:
             WHERE suite = ? {"AND outcome NOTNULL" * scored} ORDER BY stored DESC, number DESC LIMIT ?
         """
         return [TrafficRow(*row) for row in self._database.read(query, self._suite, limit)]
+
+    def latest_failures(self, limit: int, offset: int) -> list[TrafficRow]:
+        """Newest first, with their results and bodies."""
+        query = """
+            SELECT id, stored, canary, is_error, seconds, tokens, outcome, result, body FROM traces
+            WHERE suite = ? AND outcome != 'passed' ORDER BY stored DESC, number DESC LIMIT ? OFFSET ?
+        """
+        return [TrafficRow(*row) for row in self._database.read(query, self._suite, limit, offset)]
 
     def failures(self) -> Iterator[tuple[bytes, bytes]]:
         """The result and the body of each trace that did not pass, oldest first."""
