@@ -79,9 +79,10 @@ def _price_lists() -> Any:
 
 def _look_up(provider: str, origin: str, model: str) -> tuple[Any, Any] | None:
     """The host's own price if it is a known one. Otherwise it may be a gateway, so the vendor's list price."""
+    name = model.lower().removeprefix("models/")  # As Gemini's OpenAI-compatible API lists them.
     for provider_id, url in [(None, origin), (provider, None)][is_local(origin) :]:
         try:
-            found: tuple[Any, Any] = _price_lists().find_provider_model(model.lower(), None, provider_id, url)
+            found: tuple[Any, Any] = _price_lists().find_provider_model(name, None, provider_id, url)
         except LookupError:
             continue
         return found

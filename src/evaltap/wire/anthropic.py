@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from evaltap.core.trace import Reply, ToolCall
-from evaltap.core.variant import ToolUse
+from evaltap.core.variant import Example, ToolUse
 from evaltap.wire import edit
 from evaltap.wire.body import UNFINISHED, BadReply, document, events, is_json, unreadable
 from evaltap.wire.fields import Json, Place, count, mapping, mappings, string, total
@@ -72,6 +72,12 @@ class Anthropic(ChatFormat):
 
     def _add_system(self, request: Json, text: str) -> bool:
         return edit.assign(request, "system", text)
+
+    def _examples_for(self, request: Json, examples: list[Example]) -> list[Json]:
+        # The API refuses tool calls in a request that has no tools.
+        if not (request.get("tools") or request.get("mcp_servers")):
+            examples = [Example(example.user, example.assistant) for example in examples]
+        return super()._examples_for(request, examples)
 
     def _tool_turns(self, use: ToolUse, call_id: str) -> list[Json]:
         call = {"type": "tool_use", "id": call_id, "name": use.name, "input": use.arguments}

@@ -10,6 +10,7 @@ from evaltap.core.jsondata import as_data, json_text
 from evaltap.wire.fields import Json, mapping, string
 
 UNFINISHED = "the stream ended before its final event"
+GAVE_UP = "the server ended the reply with an error"
 # Stands for OpenAI's `data: [DONE]`. Compare with `is`.
 DONE: Json = {}
 

@@ -27,3 +27,9 @@ def total(*values: object) -> int | None:
     """The sum of the counts that are given. None if none is."""
     given = [number for number in map(count, values) if number is not None]
     return sum(given) if given else None
+
+
+def remainder(whole: object, part: int | None) -> int | None:
+    """What a total leaves beside `part`. None if either is missing, or nothing is left."""
+    given = count(whole)
+    return given - part if given is not None and part is not None and given > part else None

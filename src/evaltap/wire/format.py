@@ -1,7 +1,7 @@
 """What every format can do, written over the few things in which formats differ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import count
 from typing import Any, ClassVar
 
@@ -65,7 +65,7 @@ class Format(ABC):
         last = [message for message in messages if message.role == "user"][-1:]
         return "\n".join(message.text for message in (*(m for m in messages if m.role == "system"), *last))
 
-    def example_turns(self, examples: list[Example]) -> list[Json]:
+    def example_turns(self, examples: list[Example], taken_ids: Collection[str] = ()) -> list[Json]:
         return []
 
     def tools(self, request: Json) -> list[Tool]:
@@ -111,9 +111,9 @@ class PromptFormat(Format):
                 changed.add("model")
         return path, new, frozenset(changed)
 
-    def example_turns(self, examples: list[Example]) -> list[Json]:
+    def example_turns(self, examples: list[Example], taken_ids: Collection[str] = ()) -> list[Json]:
         # Nine letters and digits, which is the only kind of id that Mistral takes.
-        ids = (f"example{number:02}" for number in count(1))
+        ids = (name for number in count(1) if (name := f"example{number:02}"[-9:]) not in taken_ids)
         turns = []
         for example in examples:
             steps = [turn for use in example.tools for turn in self._tool_turns(use, next(ids))]
@@ -222,8 +222,12 @@ class PromptFormat(Format):
         start = 0
         while start < len(turns) and isinstance(turns[start], dict) and self._is_system(turns[start]):
             start += 1
-        turns[start:start] = self.example_turns(examples)
+        turns[start:start] = self._examples_for(request, examples)
         return True
+
+    def _examples_for(self, request: Json, examples: list[Example]) -> list[Json]:
+        # The request may hold examples already, and Anthropic refuses an id that comes twice.
+        return self.example_turns(examples, {string(holder.get(key)) for holder, key, _ in self._ids(request)})
 
     def _set_model(self, path: str, request: Json, model: str) -> str:
         request["model"] = model

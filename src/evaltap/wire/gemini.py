@@ -9,7 +9,7 @@ from evaltap.core.trace import Reply, ToolCall
 from evaltap.core.variant import ToolUse
 from evaltap.wire import edit
 from evaltap.wire.body import UNFINISHED, BadReply, checked, document, events, parse, unreadable
-from evaltap.wire.fields import Json, Place, count, mapping, mappings, string, total
+from evaltap.wire.fields import Json, Place, count, mapping, mappings, remainder, string, total
 from evaltap.wire.format import Format, PromptFormat
 from evaltap.wire.message import Message, is_text, role_of, text_of, tool_call, tool_result
 from evaltap.wire.schema import subschemas
@@ -83,11 +83,13 @@ class Gemini(Google, PromptFormat):
         reply.text = text_of(parts, "")
         reply.reasoning = "".join(string(part.get("text")) for part in parts if part.get("thought"))
         reply.tool_calls = _tool_calls(parts)
-        reply.cut_short = finish_reason == "MAX_TOKENS"
+        reply.cut_short = finish_reason in ("MAX_TOKENS", "CONTINUATION")
         reply.model = string(chunks[-1].get("modelVersion")) or None
         usage = mapping(next((chunk["usageMetadata"] for chunk in reversed(chunks) if "usageMetadata" in chunk), None))
         reply.input_tokens = total(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount"))
-        reply.output_tokens = total(usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount"))
+        # Some models count their thoughts among the candidates' tokens too, so the total is trusted first.
+        written = total(usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount"))
+        reply.output_tokens = remainder(usage.get("totalTokenCount"), reply.input_tokens) or written
         reply.cached_tokens = count(usage.get("cachedContentTokenCount")) or 0
 
     def messages(self, request: Json) -> list[Message]:

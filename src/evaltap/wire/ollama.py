@@ -1,6 +1,7 @@
 """Ollama's own API: chat and generate."""
 
 from abc import abstractmethod
+from collections.abc import Collection
 
 from evaltap.core.trace import Reply
 from evaltap.core.variant import Example, ToolUse
@@ -119,7 +120,7 @@ class OllamaGenerate(_Generation):
         # Ollama refuses a system prompt beside a raw one.
         return not request.get("raw") and edit.assign(request, "system", text)
 
-    def example_turns(self, examples: list[Example]) -> list[Json]:
+    def example_turns(self, examples: list[Example], taken_ids: Collection[str] = ()) -> list[Json]:
         return [{"prompt": _as_prompt(examples)}] if examples else []
 
     def _add_examples(self, request: Json, examples: list[Example]) -> bool:

@@ -5,13 +5,20 @@ from collections.abc import Iterator
 
 from evaltap.core.jsondata import json_text
 from evaltap.core.trace import Reply, ToolCall
-from evaltap.wire.body import DONE, UNFINISHED, BadReply, checked, document, events, is_json, unreadable
-from evaltap.wire.fields import Json, count, mapping, mappings, string
+from evaltap.core.variant import Example
+from evaltap.wire.body import DONE, GAVE_UP, UNFINISHED, BadReply, checked, document, events, is_json, unreadable
+from evaltap.wire.fields import Json, count, mapping, mappings, remainder, string
 from evaltap.wire.format import ChatFormat, Format
 from evaltap.wire.message import Message, respace_arguments, role_of, text_of, tool_call, tool_result
 
 _DEPLOYMENT = "(?<=/deployments/)[^/]+"
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
+# OpenAI's reasoning models refuse `max_tokens`. Many other servers know no other name for it.
+_REFUSES_MAX_TOKENS = r"(o[1-9]|gpt-[5-9])\b"
+# In thinking mode, these vendors' own APIs refuse an assistant's turn that comes without its reasoning.
+_WANTS_REASONING_BACK = r"(deepseek|kimi)-(?!.*distill)"
+# Of OpenRouter and Mistral, vLLM, DeepSeek (two) and Zhipu. Each comes under HTTP 200, with the text so far.
+_FAILURES = ("error", "abort", "aborted", "insufficient_system_resource", "network_error")
 
 
 class OpenAI(Format):
@@ -101,12 +108,12 @@ class OpenAIChat(OpenAI, MessageList):
         choices = mappings(completion.get("choices"))
         if not choices or not isinstance(message := checked(choices[0]).get("message"), dict):
             raise unreadable(body)
-        if choices[0].get("finish_reason") == "error":
-            raise BadReply("the server ended the reply with an error")
+        if (finish_reason := string(choices[0].get("finish_reason"))) in _FAILURES:
+            raise BadReply(f"{GAVE_UP} ({finish_reason})")
         reply.text = text_of(message.get("content"), "") or string(message.get("refusal"))
         reply.reasoning = _reasoning(message)
         reply.tool_calls = read_tool_calls(message)
-        reply.cut_short = choices[0].get("finish_reason") in ("length", "model_length")
+        reply.cut_short = finish_reason in ("length", "model_length")
         reply.model = string(completion.get("model")) or None
         read_usage(mapping(completion.get("usage")), "prompt_tokens", "completion_tokens", reply)
 
@@ -115,26 +122,48 @@ class OpenAIChat(OpenAI, MessageList):
             respace_arguments(mapping(call.get("function")))
             turn.setdefault("content", None)
 
+    def _examples_for(self, request: Json, examples: list[Example]) -> list[Json]:
+        turns = super()._examples_for(request, examples)
+        if re.match(_WANTS_REASONING_BACK, string(request.get("model"))):
+            return [turn | {"reasoning_content": " "} if turn["role"] == "assistant" else turn for turn in turns]
+        return turns
+
     def _set_model(self, path: str, request: Json, model: str) -> str:
-        return set_openai_model(path, request, model)
+        path = set_openai_model(path, request, model)
+        _rename_limit(request)
+        return path
 
     def _set_param(self, request: Json, name: str, value: object) -> bool:
         # The limit has two names, and a request with both is refused. The app knows which its server takes.
         if name in _TOKEN_LIMITS:
             name = next((used for used in reversed(_TOKEN_LIMITS) if request.get(used) is not None), name)
-        return super()._set_param(request, name, value)
+        changed = super()._set_param(request, name, value)
+        _rename_limit(request)
+        return changed
+
+
+def _rename_limit(request: Json) -> None:
+    if request.get("max_tokens") is not None and re.match(_REFUSES_MAX_TOKENS, string(request.get("model"))):
+        request["max_completion_tokens"] = request.pop("max_tokens")
 
 
 def read_usage(usage: Json, input_key: str, output_key: str, reply: Reply) -> None:
     details = mapping(usage.get(f"{input_key}_details"))
     reply.input_tokens = count(usage.get(input_key))
     reply.output_tokens = count(usage.get(output_key))
-    reply.cached_tokens = count(details.get("cached_tokens")) or 0
-    reply.cache_write_tokens = count(details.get("cache_write_tokens")) or 0
+    # xAI counts reasoning in the total alone.
+    if (rest := remainder(usage.get("total_tokens"), reply.input_tokens)) and rest > (reply.output_tokens or 0):
+        reply.output_tokens = rest
+    # The second names are DeepSeek's and LiteLLM's.
+    reply.cached_tokens = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")) or 0
+    reply.cache_write_tokens = count(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")) or 0
 
 
 def _reasoning(message: Json) -> str:
-    return string(message.get("reasoning_content")) or string(message.get("reasoning"))
+    if reasoning := string(message.get("reasoning_content")) or string(message.get("reasoning")):
+        return reasoning
+    # Mistral's is among the parts of the content.
+    return "".join(text_of(part.get("thinking"), "") for part in mappings(message.get("content")))
 
 
 def _assemble(body: bytes) -> Json:
