@@ -48,7 +48,7 @@ def main() -> None:
     for task in options.tasks:
         with tempfile.TemporaryDirectory() as folder:
             suite = write_suite(task, Path(os.environ["EVALTAP_REFERENCE_DATA"]), Path(folder), model)
-            for method, seed in ((method, seed) for method in options.methods for seed in SEEDS[method]):
+            for method, seed in [(each, seed) for each in options.methods for seed in SEEDS[each]]:
                 name = {"task": task, "method": method, "seed": seed}
                 if not any(name.items() <= json.loads(row).items() for row in stored.read_bytes().splitlines()):
                     row = json.dumps(name | measure(method, seed, suite, meter))
