@@ -6,7 +6,6 @@ from typing import Any
 from evaltap.core.case import Case
 from evaltap.core.check import Context
 from evaltap.core.errors import InputError, did_you_mean
-from evaltap.core.jsondata import leaves
 from evaltap.core.trace import ToolCall
 from evaltap.text.jsontext import data_or_text
 from evaltap.text.select import json_path
@@ -14,7 +13,6 @@ from evaltap.text.tool_errors import tool_failed
 
 _IN_CASE = ("inputs", "expected", "metadata")
 _ROOTS = (*_IN_CASE, "output", "evidence", "tools", "prompt")
-_QUESTION_KEYS = ("question", "query", "input", "message", "prompt", "질문")
 
 
 class Location:
@@ -38,7 +36,9 @@ class Location:
     def find(self, context: Context) -> list[Any]:
         """What is there: a value for each call of a tool, or else one or none."""
         if self._root == "prompt":
-            return _prompt(context)
+            from evaltap.checks.prompt_context import prompt_context
+
+            return prompt_context(context)
         if self._root == "tools":
             calls = [call for call in context.trace.tool_calls if self._tool in ("", "*", call.name)]
             return [value for call in calls if _has_result(call) for value in self._within(call.result)]
@@ -62,28 +62,3 @@ def _first_step(path: str) -> tuple[str, str]:
 
 def _has_result(call: ToolCall) -> bool:
     return call.result is not None and not call.blocked and not tool_failed(call)
-
-
-def _prompt(context: Context) -> list[str]:
-    """The messages of the app's last request, less the model's own and the question, which support nothing."""
-    from evaltap.wire import FORMATS
-
-    inputs = context.case.inputs
-    asked = leaves([value for key, value in inputs.items() if key.lower() in _QUESTION_KEYS or len(inputs) == 1])
-    for call in reversed(context.trace.app_calls):
-        if call.format in FORMATS and (messages := FORMATS[call.format].messages(call.request)):
-            texts = [message.text for message in messages if message.role != "assistant"]
-            for question in (*asked, *(turn.user for turn in context.trace.turns)):
-                if isinstance(question, str) and question.strip():
-                    texts = _without_last(question.strip(), texts)
-            return texts
-    return []
-
-
-def _without_last(part: str, texts: list[str]) -> list[str]:
-    """A short query may also occur in the passages, which come before it."""
-    for index in reversed(range(len(texts))):
-        before, found, after = texts[index].rpartition(part)
-        if found:
-            return [*texts[:index], before + after, *texts[index + 1 :]]
-    return texts
