@@ -181,3 +181,29 @@ def test_ask_all_keeps_order_and_reports_a_failed_call(server):
     server.script = lambda request: Answer(request.user, status=400 if request.user == "b" else 200)
     replies = ask_all(ModelSpec("openai/scripted", server.url), ["a", "b", "c"])
     assert [(reply.text, bool(reply.error)) for reply in replies] == [("a", False), ("", True), ("c", False)]
+
+
+@pytest.mark.parametrize(("status", "advice", "attempts"), [(529, None, 2), (500, "false", 1), (400, "true", 2)])
+def test_the_server_s_word_on_retrying_is_taken_as_the_sdks_take_it(server, waits, status, advice, attempts):
+    server.script = first(Answer(status=status, headers={"x-should-retry": advice} if advice else {}))
+    run_suite(prompt_suite(server, 1))
+    assert len(server.requests) == attempts
+
+
+def test_anthropic_s_token_stands_in_for_its_key_as_in_the_sdk(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "gateway-token-1")
+    for key, model in (("", {"url": None}), ("", {}), ("vendor-key-123", {"url": None})):
+        monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+        run_suite(prompt_suite(server, 1, provider="anthropic", model=model))
+    sent = [(request.headers.get("authorization"), request.headers.get("x-api-key")) for request in server.requests]
+    assert sent == [("Bearer gateway-token-1", None), (None, None), (None, "vendor-key-123")]
+
+
+def test_openai_s_account_goes_only_where_its_key_goes(server, monkeypatch):
+    for name, value in {"BASE_URL": server.url, "ORG_ID": "org-a", "PROJECT_ID": "proj_b"}.items():
+        monkeypatch.setenv(f"OPENAI_{name}", value)
+    for model in ({"url": None}, {}):
+        run_suite(prompt_suite(server, 1, model=model))
+    sent = [[each.headers.get(f"openai-{name}") for name in ("organization", "project")] for each in server.requests]
+    assert sent == [["org-a", "proj_b"], [None, None]]

@@ -1,11 +1,12 @@
 """Calls to one model, with pacing and retries."""
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import nullcontext
 from time import monotonic, time
-from typing import Any
+from typing import Any, NamedTuple
 
 from evaltap.core.errors import AppError, InputError
 from evaltap.core.jsondata import to_json
@@ -22,6 +23,13 @@ _RETRIED = {408, 409, 429}
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 8.0
 
 
+class _Advice(NamedTuple):
+    """What the server said about trying again, where it said anything."""
+
+    wait: float | None = None
+    should_retry: bool | None = None
+
+
 class ModelClient:
     def __init__(self, spec: ModelSpec, tap: Tap, http: Http, role: str = "app") -> None:
         self.spec = spec
@@ -30,11 +38,13 @@ class ModelClient:
             raise InputError(f"`{spec.name}` needs a key, and {endpoint.key_variable} is not set.", "Set it.")
         if endpoint.key and not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise InputError(f"{endpoint.key_variable} holds characters that no key has.", "Copy the key again.")
+        if not all(value.isascii() and value.isprintable() for value in endpoint.account.values()):
+            raise InputError("OPENAI_ORG_ID or OPENAI_PROJECT_ID holds characters that no id has.", "Copy it again.")
         self.servers = tap.replay.servers_for(endpoint.url)
         if self.servers > 1 and endpoint.key and not spec.key_env:
             message = f"{endpoint.key_variable} is never sent to an address that the suite chose, as `servers` are."
             raise InputError(message, "Give the model a `url`, and name its key's variable with `key_env`.")
-        self._headers = endpoint.format.headers(endpoint.key)
+        self._headers = endpoint.headers
         tap.secrets.add_request(endpoint.url, self._headers)
         self._tap = tap
         self._http = http
@@ -64,30 +74,33 @@ class ModelClient:
                 raise self._tap.halt or AppError(next(iter(scope.faults.values()), "The case has ended."))
             await self._wait_for_turn(scope, exchange)
             started = scope.clock.elapsed
-            asked_wait = await self._send(scope, exchange, exchange.body or to_json(request))
+            advice = await self._send(scope, exchange, exchange.body or to_json(request))
             if call.reply.error is None:
                 self._has_answered = True
                 return call.reply
-            self._raise_unless_retrying(call, attempt, asked_wait)
+            self._raise_unless_retrying(call, attempt, advice)
             # Retries are ours, so only the attempt that succeeds is the app's time.
             scope.clock.credit(scope.clock.elapsed - started)
             backoff = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.uniform(0.75, 1)
-            if asked_wait is not None:
-                self._pace.keep_quiet(self._paced_as, asked_wait)
+            if advice.wait is not None:
+                self._pace.keep_quiet(self._paced_as, advice.wait)
             else:
                 await _sleep(scope, backoff)
             attempt += 1
 
-    async def _send(self, scope: Scope, exchange: Exchange, body: bytes) -> float | None:
-        """Returns how long the server asked us to wait, if it did."""
+    async def _send(self, scope: Scope, exchange: Exchange, body: bytes) -> _Advice:
         try:
             with self._lines[exchange.server].joined(scope.clock) if self._is_local else nullcontext():
                 raw, headers = await self._http.request("POST", exchange.url, self._headers, body)
         except NoReply as error:
             self._tap.fail(exchange, str(error))
-            return None
+            return _Advice()
         self._tap.finish(exchange, raw, commit=self._role != "app")
-        return None if raw.status == 200 else retry_after(headers)
+        if raw.status == 200:
+            return _Advice()
+        wait = retry_after(headers)
+        should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+        return _Advice(_retry_delay(raw.body) if wait is None else wait, should_retry)
 
     async def _wait_for_turn(self, scope: Scope, exchange: Exchange) -> None:
         if not self._http.is_open:
@@ -100,14 +113,15 @@ class ModelClient:
                 break
         exchange.sent_at = monotonic()
 
-    def _raise_unless_retrying(self, call: ModelCall, attempt: int, asked_wait: float | None) -> None:
-        outage = outage_of(call, has_answered=self._has_answered, asked_wait=asked_wait or 0)
+    def _raise_unless_retrying(self, call: ModelCall, attempt: int, advice: _Advice) -> None:
+        outage = outage_of(call, has_answered=self._has_answered, asked_wait=advice.wait or 0)
         is_last = attempt >= self.spec.retries
         # A server that has answered may be restarting, and one of several has others beside it.
         may_return = self._has_answered or attempt + 1 < self.servers
         if outage and (outage.kind != "server" or is_last or not may_return):
             raise outage.error(self._tap.secrets, self._fix(outage.kind, call.model))
-        if call.status not in _RETRIED and 0 < call.status < 500:
+        may_clear = call.status in _RETRIED or not 0 < call.status < 500
+        if not (may_clear if advice.should_retry is None else advice.should_retry):
             raise AppError(f"The model call failed: {call.reply.error}")
         if is_last:
             raise AppError(f"The model call failed {attempt + 1} times: {call.reply.error}")
@@ -134,6 +148,12 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
     date = parsedate_tz(headers.get("retry-after", ""))
     return max(0.0, mktime_tz(date) - time()) if date else None
+
+
+def _retry_delay(body: bytes) -> float | None:
+    """Google sends no header. It gives a delay of seconds for a day's quota too, where waiting does not help."""
+    delay = re.search(rb'"retryDelay":\s*"([0-9]{1,9}(?:\.[0-9]{1,9})?)s"', body)
+    return max(float(delay[1]), _FIRST_WAIT) if delay and b"PerDay" not in body else None
 
 
 async def _sleep(scope: Scope, seconds: float) -> None:

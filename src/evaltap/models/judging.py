@@ -33,7 +33,10 @@ _REMINDERS = (
 # A small model may ramble until its tokens run out. Hosted APIs refuse this keyword, and do not need it.
 _LOCAL_REASON_CHARACTERS = 400
 _LOCAL_MAX_TOKENS = 2048
-_TOO_LONG = ("context length", "context size", "context window", "too long", "too many tokens")
+_TOO_LONG = (
+    *("context length", "context size", "context window", "context limit", "too long", "too many tokens"),
+    *("maximum number of tokens allowed", "input tokens exceed", "maximum input length"),
+)
 _RAW_REPLY = 2_000
 
 
@@ -141,7 +144,8 @@ class Judges:
                 self.unavailable = Unavailable(f"The judge cannot be asked. {error}")
                 raise self.unavailable from None
             except AppError as error:
-                if any(sign in str(error).lower() for sign in _TOO_LONG):
+                # A rate limit may speak of too many tokens as well.
+                if scope.calls[-1].status != 429 and any(sign in str(error).lower() for sign in _TOO_LONG):
                     raise _too_long() from None
                 setting = "temperature" if "temperature" in str(error) else "schema"
                 if scope.calls[-1].status not in (400, 422) or setting in dropped:

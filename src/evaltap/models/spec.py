@@ -19,6 +19,9 @@ _VENDORS = {
     "anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
     "ollama": ("OLLAMA_HOST", "http://127.0.0.1:11434", "OLLAMA_API_KEY"),
 }
+# The SDK falls back on this one, which goes as a bearer token. Gateways hand out such tokens.
+_ANTHROPIC_TOKEN = "ANTHROPIC_AUTH_TOKEN"
+_OPENAI_ACCOUNT = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 # How many calls at once a hosted model gets, unless the suite says.
 HOSTED_CONCURRENCY = 8
 _NAMED_PARAMS = ("temperature", "top_p", "max_tokens", "seed", "stop")
@@ -49,10 +52,18 @@ class Endpoint(Struct, frozen=True):
     key_variable: str | None
     # Without a key, the call is sure to be refused.
     needs_key: bool
+    # Headers that say whom to bill.
+    account: dict[str, str]
 
     @property
     def is_local(self) -> bool:
         return is_local(self.url) or (self.format.provider == "ollama" and not self.key)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.key and self.key_variable == _ANTHROPIC_TOKEN:
+            return self.format.headers(None) | {"authorization": f"Bearer {self.key}"}
+        return self.format.headers(self.key) | self.account
 
 
 def resolve(spec: ModelSpec) -> Endpoint:
@@ -64,6 +75,8 @@ def resolve(spec: ModelSpec) -> Endpoint:
         fix = "Put the key in an environment variable, and give that variable's name."
         raise InputError("This is not the name of a variable.", fix, path=("key_env",))
     url_variable, default_url, vendor_key = _VENDORS[provider]
+    if provider == "anthropic" and not _setting(vendor_key) and _setting(_ANTHROPIC_TOKEN):
+        vendor_key = _ANTHROPIC_TOKEN
     base = spec.url or os.environ.get(url_variable) or default_url
     format = CHAT_FORMATS[provider]
     # A suite may come from anyone, so the vendor's key never goes to an address that the suite chose.
@@ -74,10 +87,19 @@ def resolve(spec: ModelSpec) -> Endpoint:
         model,
         _join(ollama_url(base) if provider == "ollama" else base, format),
         params,
-        os.environ.get(key_variable or "", "").strip() or None,
+        _setting(key_variable or ""),
         key_variable,
         needs_key=bool(spec.key_env) or (not spec.url and base == default_url and provider != "ollama"),
+        account=_openai_account() if provider == "openai" and not (spec.url or spec.key_env) else {},
     )
+
+
+def _setting(variable: str) -> str | None:
+    return os.environ.get(variable, "").strip() or None
+
+
+def _openai_account() -> dict[str, str]:
+    return {header: value for header, variable in _OPENAI_ACCOUNT.items() if (value := _setting(variable))}
 
 
 def _join(base: str, format: ChatFormat) -> str:
