@@ -14,6 +14,8 @@ from evaltap.starter.init import init
 def test_the_stand_in_runs_at_once_and_its_check_can_fail():
     done = evaltap("init")
     assert done.code == 0 and "evaltap run" in done.stdout, done
+    steps = re.findall(r"(?m)^  evaltap (.+?) +#", done.stdout)
+    assert [evaltap(*step.split()).code for step in steps] == [0] * 4
     assert run_suite("suite.yaml").summary.passed == 4
 
     write({"app.py": "def route(message): return 'billing'"})
@@ -50,7 +52,7 @@ def test_the_columns_match_the_function_and_the_placeholder_does_not_pass(source
     assert not Path("imported").exists()
 
     results = run_suite("suite.yaml")
-    assert [row["output"] for row in results.rows()] == [received]
+    assert [(row["id"], row["output"]) for row in results.rows()] == [("first-case", received)]
     assert results.summary.passed == 0
 
 
@@ -74,7 +76,8 @@ def test_nothing_is_written_if_one_file_is_in_the_way(name):
 @pytest.mark.parametrize(
     ("app", "model", "message"),
     [
-        ("agent.py", None, "file.py:function"),
+        ("agent.py", None, "`agent.py:recommend`"),
+        ("empty.py", None, "file.py:function"),
         ("agent.py:recomend", None, "Did you mean `recommend`"),
         ("agent.py:main", None, "takes no input"),
         ("missing.py:app", None, "no file"),
@@ -85,6 +88,7 @@ def test_nothing_is_written_if_one_file_is_in_the_way(name):
 )
 def test_mistakes(app, model, message):
     write({"agent.py": "def recommend(question): ...\ndef main(): ...", "broken.py": "x = 1\ndef app(:"})
+    write({"empty.py": "def _private(question): ..."})
     with pytest.raises(InputError, match=message):
         init(Path(), app, model)
     assert not Path("suite.yaml").exists()

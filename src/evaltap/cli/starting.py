@@ -31,9 +31,15 @@ def init(
     from evaltap.starter.init import init
 
     names = init(Path(), app, model, tier)
-    first = f"Put your own cases in {names[1]}, then run" if app or tier else "Next, run"
-    then = "To see what the suite still lacks: evaltap audit\n" if tier else ""
-    write_text(f"Wrote {', '.join(names)}.\n{first}: evaltap run\n{then}", None)
+    first = f"Put your own cases in {names[1]}. Then:" if app or tier else "Next:"
+    steps = {
+        "evaltap run": "call the app, and score its answers",
+        "evaltap show": "the cases that failed, and why",
+        "evaltap baseline --name main": "keep that run",
+        "evaltap run --against main": "after a change: did anything get worse?",
+    } | ({"evaltap audit": "what the suite still lacks"} if tier else {})
+    lines = "".join(f"  {command:<31}# {why}\n" for command, why in steps.items())
+    write_text(f"Wrote {', '.join(names)}.\n{first}\n{lines}", None)
 
 
 def schema() -> None:

@@ -16,6 +16,8 @@ from evaltap.suite.file import suite_json_schema
 from evaltap.text.templates import as_json
 
 _SCHEMA = "suite.schema.json"
+# A case with no id is known by a hash, which tells the reader of a report nothing.
+_FIRST_ID = "first-case"
 
 _SUITE = """\
 # yaml-language-server: $schema={schema}
@@ -66,11 +68,11 @@ model:
   temperature: 0"""
 
 _ROUTING_CASES = """\
-message,expected
-I was charged twice this month.,billing
-Please send me last year's invoice.,billing
-My parcel has not arrived.,shipping
-Do you have a shop in Busan?,other
+id,message,expected
+charged-twice,I was charged twice this month.,billing
+invoice,Please send me last year's invoice.,billing
+late-parcel,My parcel has not arrived.,shipping
+shop,Do you have a shop in Busan?,other
 """
 
 _EQUALS = "  - equals: {ignore_case: true}        # the answer is the case's `expected`"
@@ -120,9 +122,9 @@ def _cases_file(inputs: dict[str, Any]) -> tuple[str, str]:
     expected = "REPLACE with text that a right answer must hold"
     special = any(name in (*RESERVED, *LANGSMITH) or misspelt_reserved(name) for name in map(folded_name, inputs))
     if special or any(isinstance(value, list | dict) for value in inputs.values()):
-        return "cases.jsonl", json_text({"inputs": inputs, "expected": expected}) + "\n"
+        return "cases.jsonl", json_text({"id": _FIRST_ID, "inputs": inputs, "expected": expected}) + "\n"
     csv.writer(table := io.StringIO(), lineterminator="\n").writerows(
-        [[*inputs, "expected"], [*inputs.values(), expected]]
+        [["id", *inputs, "expected"], [_FIRST_ID, *inputs.values(), expected]]
     )
     return "cases.csv", table.getvalue()
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from evaltap.core.errors import InputError, did_you_mean
 from evaltap.core.jsondata import copy_containers
+from evaltap.core.words import some_of
 from evaltap.usercode.input_names import keys_read
 from evaltap.usercode.loading import locate, split_reference
 
@@ -33,20 +34,32 @@ def sample_inputs(reference: str, folder: Path) -> dict[str, Any]:
 
 
 def _find(reference: str, folder: Path) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    if reference.endswith(".py"):
+        choices = [f"`{reference}:{name}`" for name in _functions(_parse(reference, folder)) if name[0] != "_"]
+        if choices:
+            raise InputError(f"`{reference}` does not name a function.", f"Give one of: {some_of(choices, 8)}.")
     location, attribute = split_reference(reference)
-    file = locate(location, folder)
-    if file is None:
-        raise InputError(f"There is no module `{location}`.", "Write it as `file.py:function`.")
-    try:
-        module = ast.parse(file.read_bytes())
-    except SyntaxError as error:
-        raise InputError(f"This is not valid Python: {error.msg}.", place=f"{location}:{error.lineno}") from None
-    functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
+    module = _parse(location, folder)
+    functions = _functions(module)
     if attribute in functions:
         return functions[attribute]
     if {attribute.partition(".")[0], "*"}.isdisjoint(map(_name_bound, ast.walk(module))):
         raise InputError(f"`{location}` has no `{attribute}`.", did_you_mean(attribute, functions))
     return None
+
+
+def _parse(location: str, folder: Path) -> ast.Module:
+    file = locate(location, folder)
+    if file is None:
+        raise InputError(f"There is no module `{location}`.", "Write it as `file.py:function`.")
+    try:
+        return ast.parse(file.read_bytes())
+    except SyntaxError as error:
+        raise InputError(f"This is not valid Python: {error.msg}.", place=f"{location}:{error.lineno}") from None
+
+
+def _functions(module: ast.Module) -> dict[str, ast.FunctionDef | ast.AsyncFunctionDef]:
+    return {each.name: each for each in module.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
 
 
 def _name_bound(node: ast.AST) -> str | None:
