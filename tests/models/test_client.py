@@ -1,3 +1,4 @@
+import json
 import signal
 import socket
 import threading
@@ -207,3 +208,36 @@ def test_openai_s_account_goes_only_where_its_key_goes(server, monkeypatch):
         run_suite(prompt_suite(server, 1, model=model))
     sent = [[each.headers.get(f"openai-{name}") for name in ("organization", "project")] for each in server.requests]
     assert sent == [["org-a", "proj_b"], [None, None]]
+
+
+def google_quota(period):
+    details = [{"violations": [{"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel"}]}, {"retryDelay": "26s"}]
+    error = {"message": "You exceeded your current quota, please check your plan.", "details": details}
+    return Answer(raw=json.dumps([{"error": error}]), status=429)
+
+
+def test_google_s_quota_for_a_minute_is_waited_out(server, waits):
+    server.script = first(google_quota("Minute"))
+    assert (counts(run_suite(prompt_suite(server, 1))), waits) == ((1, 0, 0), [pytest.approx(26)])
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (google_quota("Day"), "takes no more calls"),
+        (Answer("You exceeded your current quota, please check your plan.", status=429), "takes no more calls"),
+        (Answer("Your credit balance is too low to access the Anthropic API.", status=400), "takes no more calls"),
+        (Answer("You have reached your specified API usage limits.", status=400), "takes no more calls"),
+        (Answer("API key not valid. Please pass a valid API key.", status=400), "refused the key"),
+    ],
+)
+def test_the_providers_own_words_for_what_never_clears(server, answer, cause):
+    server.script = lambda _: answer
+    with pytest.raises(Unavailable, match=cause):
+        run_suite(prompt_suite(server))
+    assert len(server.requests) == 1
+
+
+def test_openrouter_s_moderation_is_one_case_s_error(server):
+    server.script = first(Answer("m requires moderation on OpenAI. Your input was flagged.", status=403))
+    assert counts(run_suite(prompt_suite(server, 2))) == (1, 0, 1)

@@ -115,3 +115,11 @@ def test_examples_carry_reasoning_only_where_it_is_demanded(model, reasoning):
     """LiteLLM's DeepSeekChatConfig._fill_reasoning_content and MoonshotChatConfig.fill_reasoning_content."""
     turns = rewritten("openai-chat", Variant(examples=[EXAMPLE]), model)["messages"]
     assert [turn.get("reasoning_content") for turn in turns] == [None, reasoning, None, reasoning, None]
+
+
+def test_anthropic_s_hour_long_cache_costs_twice_the_input_price():
+    """anthropic.types.CacheCreation, and the price list."""
+    usage = {"cache_creation_input_tokens": 1000, "cache_creation": {"ephemeral_1h_input_tokens": 1000}}
+    pricer = Pricer("anthropic", "https://api.anthropic.com", "claude-sonnet-4-5")
+    cost = pricer.cost(read("anthropic", {"content": [], "usage": usage}))
+    assert cost == pytest.approx(2 * pricer.cost(Reply(input_tokens=1000)))

@@ -42,10 +42,18 @@ class Reply(Struct, omit_defaults=True):
     output_tokens: int | None = None
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    # Those of `cache_write_tokens` that are kept for an hour, which costs more.
+    hour_cache_tokens: int = 0
     # The token limit ended the reply.
     cut_short: bool = False
+    # The provider's word for anything else that ended it early, such as a content filter.
+    halted_by: str | None = None
     # An HTTP error, an error under HTTP 200, or a stream without its final event.
     error: str | None = None
+
+    @property
+    def halt_message(self) -> str | None:
+        return self.halted_by and f"The provider withheld all or part of the model's reply ({self.halted_by[:60]})."
 
 
 class ModelCall(Struct, omit_defaults=True):

@@ -3,10 +3,11 @@
 from typing import Any
 
 from evaltap import wire
-from evaltap.core.answer import transcript_in
+from evaltap.core.answer import answer_of, transcript_in
+from evaltap.core.errors import Unanswered
 from evaltap.core.jsondata import as_data, to_json
 from evaltap.core.limits import MAX_BODY_BYTES, MEBIBYTE
-from evaltap.core.trace import TIMED_OUT, Trace
+from evaltap.core.trace import TIMED_OUT, Reply, Trace
 from evaltap.engine.runner import Work
 from evaltap.engine.watchdog import TimeUp
 from evaltap.tap import Scope
@@ -71,9 +72,30 @@ def take_calls(trace: Trace, scope: Scope) -> None:
     for call in calls:
         if call.reply.cut_short:
             scope.flag("reply cut short by the token limit")
+        if call.reply.halted_by:
+            scope.flag("reply withheld by the provider")
     if calls and calls[-1].reply.error and trace.error is None:
         scope.flag("the app's last model call failed" if calls[-1].reply.error != UNFINISHED else "call left running")
     trace.flags = list(scope.flags)
     if scope.faults:
         # What the tap did is the cause of whatever the app did next.
         trace.error = next(iter(scope.faults.values()))
+    elif trace.error is None and (halted := [call.reply for call in calls if call.reply.halted_by]):
+        trace.error = _halt_behind(trace, halted, calls[-1].reply)
+
+
+def _halt_behind(trace: Trace, halted: list[Reply], last: Reply) -> str | None:
+    """No SDK raises on a filtered reply, and what is left of one would pass `not_contains`.
+
+    An app that went on, and answers with something else, has recovered.
+    """
+    answers = set(map(_text_answer, (trace.output, *(turn.output for turn in trace.turns))))
+    return next((reply.halt_message for reply in halted if reply is last or answers & {"", reply.text.strip()}), None)
+
+
+def _text_answer(output: Any) -> str | None:
+    try:
+        answer = answer_of(output)
+    except Unanswered:
+        return None
+    return answer.strip() if isinstance(answer, str) else None

@@ -59,7 +59,10 @@ class ModelClient:
 
     async def ask(self, scope: Scope, messages: list[Message]) -> Reply:
         """Raises `AppError` if this call failed, and `Unavailable` if every call will."""
-        return await self.send(scope, self.request(messages))
+        reply = await self.send(scope, self.request(messages))
+        if reply.halt_message:
+            raise AppError(reply.halt_message)
+        return reply
 
     async def send(self, scope: Scope, request: dict[str, Any]) -> Reply:
         endpoint, attempt = self.endpoint, 0

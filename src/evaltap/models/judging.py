@@ -187,6 +187,8 @@ def _request(endpoint: Endpoint, question: Question, reminder: str, refused: set
 def _read(call: ModelCall, question: Question) -> Any:
     if call.prompt_cut:
         raise _too_long()
+    if call.reply.halted_by:
+        raise Unreadable(f"the provider withheld its reply ({call.reply.halted_by})")
     if call.reply.cut_short:
         raise Unreadable("its reply was cut short by the token limit; raise `max_tokens` under the judge's `model`")
     try:

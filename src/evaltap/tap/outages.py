@@ -13,6 +13,8 @@ Kind = Literal["server", "key", "model", "redirect", "quota"]
 # A server that asks for a longer wait has run out of quota. Better to stop, and resume later.
 _LONGEST_RETRY_AFTER = 300
 _UNKNOWN_MODEL = ("not found", "does not exist", "invalid model", "unknown model", "not a valid model")
+# Anthropic's, which come under HTTP 400.
+_NO_CREDIT = ("credit balance is too low", "API usage limits")
 
 
 class Outage(Struct, frozen=True):
@@ -29,13 +31,17 @@ def outage_of(call: ModelCall, *, has_answered: bool = False, asked_wait: float 
     error, status, url = call.reply.error or "", call.status, call.url
     if status == 0 and error.startswith("Cannot reach"):
         return Outage("server", error)
-    if status == 401 or (status == 403 and not has_answered):
+    # OpenRouter answers 403 to a prompt that its moderation flags, and Google 400 to a wrong key.
+    is_forbidden = status == 403 and not has_answered and "requires moderation" not in error
+    if status == 401 or is_forbidden or (status == 400 and "pass a valid API key" in error):
         return Outage("key", f"{url} refused the key ({error}).")
     if status == 404 or (status == 400 and not has_answered and _is_unknown_model(error.lower())):
         return Outage("model", f"{url} does not know the model `{call.model}` ({error}).")
     if 300 <= status < 400:
         return Outage("redirect", f"{url} redirects elsewhere ({error}).")
-    if status == 402 or "exceeded your current quota" in error or asked_wait > _LONGEST_RETRY_AFTER:
+    # Google says this of a minute's quota too, but then names a wait.
+    is_spent = ("exceeded your current quota" in error and not asked_wait) or any(sign in error for sign in _NO_CREDIT)
+    if status == 402 or is_spent or asked_wait > _LONGEST_RETRY_AFTER:
         return Outage("quota", f"{url} takes no more calls for now ({error}).")
     return None
 

@@ -37,9 +37,10 @@ class Pricer:
         if reply.input_tokens is None and reply.output_tokens is None:
             return None
         used = (reply.input_tokens or 0, reply.output_tokens or 0, reply.cached_tokens, reply.cache_write_tokens)
-        if self._rates and (self._listed is None or used[2] + used[3] <= used[0] <= _FLAT_TOKENS):
+        is_flat = used[2] + used[3] <= used[0] <= _FLAT_TOKENS and not reply.hour_cache_tokens
+        if self._rates and (self._listed is None or is_flat):
             return _multiplied(self._rates, used)
-        return self._listed_cost(used)
+        return self._listed_cost(used, reply.hour_cache_tokens)
 
     def _flat_rates(self) -> tuple[float, ...] | None:
         probes: list[Used] = [(1, 0, 0, 0), (0, 1, 0, 0), (1, 0, 1, 0), (1, 0, 0, 1), (_FLAT_TOKENS, 9_000, 700, 50)]
@@ -50,7 +51,7 @@ class Pricer:
         rates = (sent, received, cached - sent, written - sent)
         return rates if isclose(_multiplied(rates, probes[-1]), large) else None
 
-    def _listed_cost(self, used: Used) -> float | None:
+    def _listed_cost(self, used: Used, hour_cache_tokens: int = 0) -> float | None:
         if self._listed is None:
             return None
         from genai_prices import Usage
@@ -58,7 +59,11 @@ class Pricer:
         provider, model = self._listed
         try:
             usage = Usage(
-                input_tokens=used[0], output_tokens=used[1], cache_read_tokens=used[2], cache_write_tokens=used[3]
+                input_tokens=used[0],
+                output_tokens=used[1],
+                cache_read_tokens=used[2],
+                cache_write_tokens=used[3],
+                cache_write_1h_tokens=hour_cache_tokens or None,
             )
             return float(model.calc_price(usage, provider).total_price)
         except ValueError:

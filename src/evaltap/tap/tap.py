@@ -28,6 +28,7 @@ from evaltap.tap.replay import Replay, request_hash
 from evaltap.tap.scope import Scope
 from evaltap.tap.servers import Servers
 from evaltap.wire import Format
+from evaltap.wire.body import GAVE_UP
 from evaltap.wire.body import UNFINISHED as NO_FINAL_EVENT
 
 UNFINISHED = "The call had not ended when the case did."
@@ -186,7 +187,7 @@ class Tap:
             return
         raw = with_ending(raw)
         error = exchange.format.read_reply(raw.status, raw.body).error
-        if error is None or not 200 <= raw.status < 300:
+        if error is None or error.startswith(GAVE_UP) or not 200 <= raw.status < 300:
             self.finish(exchange, raw)
         elif error != NO_FINAL_EVENT and (b'"error"' in raw.body[-2000:] or b"response.failed" in raw.body):
             self.finish(exchange, raw)  # SDKs also close it at an error event.

@@ -15,6 +15,7 @@ from evaltap.wire.openai_chat import has_turns
 # The API demands a limit. Every model allows this one.
 _DEFAULT_MAX_TOKENS = 4096
 _PARAM_NAMES = {"max_completion_tokens": "max_tokens", "max_output_tokens": "max_tokens", "stop": "stop_sequences"}
+_HALTS = ("refusal", "pause_turn", "schema_enforcement_failed")
 # The field of a block that each field of a delta adds to.
 _DELTA_FIELDS = {"text": "text", "thinking": "thinking", "partial_json": "input"}
 
@@ -38,13 +39,16 @@ class Anthropic(ChatFormat):
         reply.text = text_of(blocks, "")
         reply.reasoning = "".join(string(block.get("thinking")) for block in blocks)
         reply.tool_calls = _tool_calls(blocks)
-        reply.cut_short = message.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
+        stop_reason = string(message.get("stop_reason"))
+        reply.cut_short = stop_reason in ("max_tokens", "model_context_window_exceeded")
+        reply.halted_by = stop_reason if stop_reason in _HALTS else None
         reply.model = string(message.get("model")) or None
         usage = mapping(message.get("usage"))
         cached, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
         reply.input_tokens = total(usage.get("input_tokens"), cached, written)
         reply.output_tokens = count(usage.get("output_tokens"))
         reply.cached_tokens, reply.cache_write_tokens = count(cached) or 0, count(written) or 0
+        reply.hour_cache_tokens = count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or 0
 
     def messages(self, request: Json) -> list[Message]:
         messages = [Message("system", text_of(holder[key])) for holder, key in self._own_system(request)]

@@ -17,6 +17,9 @@ from evaltap.wire.schema import subschemas
 # Every other parameter goes under `generationConfig`.
 _TOP_LEVEL = ("safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier")
 _PARAM_NAMES = {"maxTokens": "maxOutputTokens", "maxCompletionTokens": "maxOutputTokens", "stop": "stopSequences"}
+_TOKEN_LIMITS = ("MAX_TOKENS", "CONTINUATION")
+# Every other finish reason, of some twenty, is a filter or a fault.
+_ORDINARY_ENDS = ("", "STOP", "FINISH_REASON_UNSPECIFIED", *_TOKEN_LIMITS)
 _SIZE_LIMITS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 
 
@@ -73,8 +76,9 @@ class Gemini(Google, PromptFormat):
         candidates = [candidate for chunk in chunks for candidate in mappings(chunk.get("candidates"))]
         first = [candidate for candidate in candidates if not candidate.get("index")]
         finish_reason = next((string(c["finishReason"]) for c in reversed(first) if c.get("finishReason")), "")
-        # A refused prompt gets no candidate: an empty reply, as other providers' refusals are.
-        if not any(mapping(chunk.get("promptFeedback")).get("blockReason") for chunk in chunks):
+        # A blocked prompt gets no candidate.
+        blocks = (string(mapping(chunk.get("promptFeedback")).get("blockReason")) for chunk in chunks)
+        if not (block_reason := next(filter(None, blocks), None)):
             if not first:
                 raise unreadable(body)
             if not body.startswith(b"{") and not _all_finished(candidates):
@@ -83,7 +87,8 @@ class Gemini(Google, PromptFormat):
         reply.text = text_of(parts, "")
         reply.reasoning = "".join(string(part.get("text")) for part in parts if part.get("thought"))
         reply.tool_calls = _tool_calls(parts)
-        reply.cut_short = finish_reason in ("MAX_TOKENS", "CONTINUATION")
+        reply.cut_short = finish_reason in _TOKEN_LIMITS
+        reply.halted_by = block_reason if finish_reason in _ORDINARY_ENDS else finish_reason
         reply.model = string(chunks[-1].get("modelVersion")) or None
         usage = mapping(next((chunk["usageMetadata"] for chunk in reversed(chunks) if "usageMetadata" in chunk), None))
         reply.input_tokens = total(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount"))

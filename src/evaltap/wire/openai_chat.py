@@ -19,6 +19,11 @@ _REFUSES_MAX_TOKENS = r"(o[1-9]|gpt-[5-9])\b"
 _WANTS_REASONING_BACK = r"(deepseek|kimi)-(?!.*distill)"
 # Of OpenRouter and Mistral, vLLM, DeepSeek (two) and Zhipu. Each comes under HTTP 200, with the text so far.
 _FAILURES = ("error", "abort", "aborted", "insufficient_system_resource", "network_error")
+# Of OpenAI and Azure, Gemini, Anthropic, Bedrock (two), Zhipu and vLLM. Gemini adds the cause after a colon.
+_HALTS = (
+    *("content_filter", "function_call_filter", "refusal", "content_filtered", "guardrail_intervened"),
+    *("sensitive", "repetition"),
+)
 
 
 class OpenAI(Format):
@@ -105,11 +110,13 @@ class OpenAIChat(OpenAI, MessageList):
 
     def _read(self, body: bytes, reply: Reply) -> None:
         completion = document(body) if is_json(body) else _assemble(body)
-        choices = mappings(completion.get("choices"))
-        if not choices or not isinstance(message := checked(choices[0]).get("message"), dict):
-            raise unreadable(body)
-        if (finish_reason := string(choices[0].get("finish_reason"))) in _FAILURES:
+        choice = checked(next(iter(mappings(completion.get("choices"))), {}))
+        if (finish_reason := string(choice.get("finish_reason"))) in _FAILURES:
             raise BadReply(f"{GAVE_UP} ({finish_reason})")
+        reply.halted_by = finish_reason if finish_reason.partition(":")[0] in _HALTS else None
+        if not (isinstance(choice.get("message"), dict) or reply.halted_by):
+            raise unreadable(body)
+        message = mapping(choice.get("message"))
         reply.text = text_of(message.get("content"), "") or string(message.get("refusal"))
         reply.reasoning = _reasoning(message)
         reply.tool_calls = read_tool_calls(message)

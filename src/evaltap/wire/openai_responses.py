@@ -46,7 +46,9 @@ class OpenAIResponses(OpenAI, PromptFormat):
         reply.model = string(response.get("model")) or None
         read_usage(mapping(response.get("usage")), "input_tokens", "output_tokens", reply)
         if status == "incomplete":
-            reply.cut_short = mapping(response.get("incomplete_details")).get("reason") != "content_filter"
+            reason = string(mapping(response.get("incomplete_details")).get("reason"))
+            reply.cut_short = reason in ("", "max_output_tokens", "max_tokens")
+            reply.halted_by = None if reply.cut_short else reason
         elif limit := count(response.get("max_output_tokens")):
             # Ollama calls a response completed even if the limit ended it.
             reply.cut_short = reply.output_tokens == limit
