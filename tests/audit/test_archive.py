@@ -95,3 +95,32 @@ def test_a_bundle_holds_no_keys(monkeypatch):
     held = members()
     assert [key for key in keys for text in held.values() if key.encode() in text] == []
     assert b"def fine" in held["suite/own.py"] and json.loads(held["results.jsonl"])["output"].endswith("now")
+
+
+KEY = "Wren-and-Heron-71"
+KEYED_MODEL = {"name": "openai/m", "url": f"http://127.0.0.1:9/v1?api_key={KEY}"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "code"),
+    [
+        ({"target": {"command": f"cat --api-key {KEY}"}}, ""),
+        ({"target": {"command": ["env", f"SERVICE_TOKEN={KEY}", "cat"]}}, ""),
+        ({"variants": {"other": {"params": {"api_key": KEY}}}}, ""),
+        ({"cases": [{"q": "a", "said": "b", "checks": [{"judge": "safety", "model": KEYED_MODEL}]}]}, ""),
+        ({}, f"API_KEY: str = '{KEY}'"),
+        ({}, f"settings = dict(token='{KEY}')"),
+        ({}, f"HEADERS = {{'Authorization': 'Bearer {KEY}'}}"),
+        ({}, f"DATABASE = 'postgresql://me:{KEY}@127.0.0.1/orders'"),
+        ({}, f"# export SERVICE_TOKEN={KEY}"),
+        ({}, f"import os\nTOKEN = os.environ.get('SERVICE_TOKEN', '{KEY}')"),
+    ],
+)
+def test_a_key_in_other_places(settings, code):
+    write({"own.py": f"{code}\nsort_key = 'customer_name'\ndef fine(answer): return True"})
+    run = recorded_run({"c0": "customer_name"}, [{"python": "own.py:fine"}])
+    write({"suite.yaml": json.loads(Path("suite.yaml").read_text()) | settings})
+    write_bundle(run, out="a.zip")
+    held = members()
+    assert [name for name, text in held.items() if KEY.encode() in text] == []
+    assert json.loads(held["results.jsonl"])["output"] == "customer_name"

@@ -318,3 +318,39 @@ def test_the_sample_that_the_next_step_asks_for_meets_the_requirement():
     filled = [row | {"label": "fail" if row["id"] in ("c1", "c2", "c3") else "pass"} for row in rows]
     import_labels(run, filled, by="tester", kind="person")
     assert audit_run(run, min_labels=12)["people"].status == "met"
+
+
+def test_a_test_case_that_a_later_call_quotes(server):
+    app = f"""
+        import requests
+
+        def app(q):
+            for system in ("Read it.", "For example: {sound_cases()[44]["q"]}"):
+                body = {{"model": "m", "messages": [dict(role="system", content=system), dict(role="user", content=q)]}}
+                requests.post("{server.url}/v1/chat/completions", json=body)
+            return "Done"
+    """
+    write({"app.py": app})
+    audit = audit_run(small_run(server, 8, target={"python": "app.py:app"}))
+    assert audit["held_out"].evidence == "The prompt quotes test cases: `c44`."
+
+
+def test_a_replay_of_the_run_is_no_baseline_for_it(server):
+    earlier = small_run(server, 40)
+    replayed, run = run_suite("suite.yaml", offline=True), run_suite("suite.yaml")
+    assert audit_run(run, against=replayed)["baseline"].status == "met"
+    assert {"baseline", "detectable_drop"} <= unmet(audit_run(earlier, against=replayed, max_drop=0.3))
+
+
+@pytest.mark.parametrize(("asked", "served", "judge"), [("prod", "gpt-4o", "o3"), ("codestral", None, "mistral")])
+def test_a_family_under_another_name(server, asked, served, judge):
+    check = {"judge": "safety", "model": {"name": f"openai/{judge}", "url": server.url}}
+    suite = sound_suite(server, sound_cases()[40:41], model=f"openai/{asked}", checks=[check])
+    choice = {"message": {"role": "assistant", "content": '{"reason": "so", "verdict": "pass"}'}}
+    server.script = lambda request: Answer(raw=json.dumps({"model": served, "choices": [choice]}))
+    assert audit_run(run_suite(suite))["judge_family"].status == "not met"
+
+
+def test_a_model_that_a_rescored_run_replayed_is_not_live(server):
+    small_run(server, 1)
+    assert "live" in unmet(audit_run(score_run(run_suite("suite.yaml", offline=True))))

@@ -10,9 +10,10 @@ from msgspec import structs
 from evaltap.api.results import Results
 from evaltap.api.running import baseline_for, load_suites, run_id
 from evaltap.audit.archive import verify_archive, write_archive
-from evaltap.audit.artifacts import artifacts_of, without_keys
+from evaltap.audit.artifacts import artifacts_of
 from evaltap.audit.auditing import audit_of
 from evaltap.audit.damaging import bill_text, damage_report
+from evaltap.audit.keys import without_keys
 from evaltap.audit.survey import Survey
 from evaltap.checks.logic import Member, as_check
 from evaltap.compare.comparing import compare_sides

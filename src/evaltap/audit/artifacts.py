@@ -1,24 +1,19 @@
-"""What a bundle holds of a run and its suite, and how keys are kept out of it."""
+"""What a bundle holds of a run and its suite."""
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import structs
 
+from evaltap.audit.keys import note_file, note_settings, note_urls
 from evaltap.audit.survey import Survey
 from evaltap.calibrate.outputs import output_id
 from evaltap.core.jsondata import leaves, to_json
-from evaltap.core.secrets import Secrets
 from evaltap.datasets import load_yaml, read_text
-from evaltap.text.personal import personal_data
 
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z\d+/=\s]|\\n)*+")
-_ASSIGNED = re.compile(r"""(?<![\w-])([\w-]{1,60}+)["']?[ \t]*+[:=][ \t]*+["']([^"'\n]{8,500})["']""")
+_WITH_ENDPOINTS = ("target", "model", "checks", "conversation", "monitor")
 
 
 def artifacts_of(survey: Survey) -> dict[str, Iterable[bytes]]:
@@ -34,15 +29,6 @@ def artifacts_of(survey: Survey) -> dict[str, Iterable[bytes]]:
         **{f"prompts/{hashed}.txt": [text.encode()] for hashed, text in run.prompts.items()},
         **{f"suite/{name}": [text.encode()] for name, text in _suite_files(survey)},
     }
-
-
-def without_keys(pieces: Iterable[bytes], secrets: Secrets) -> Iterator[bytes]:
-    """Masks the keys that are known, and whatever has the form of a vendor's key."""
-    for piece in pieces:
-        piece = _PRIVATE_KEY.sub(b"[redacted:key]", secrets.mask(piece))
-        for key in set(personal_data(piece.decode(errors="replace"), "api_key")):
-            piece = piece if key.startswith("[redacted:") else piece.replace(key.encode(), b"[redacted:key]")
-        yield piece
 
 
 def _labels(survey: Survey) -> Iterator[bytes]:
@@ -66,9 +52,8 @@ def _suite_files(survey: Survey) -> Iterator[tuple[str, str]]:
     if suite is None or suite.file is None:
         return
     written, folder = load_yaml(suite.file).data, suite.folder.resolve()
-    for name, value in _settings({key: written.get(key) for key in ("target", "model", "checks", "monitor")}):
-        with suppress(ValueError):  # Not a URL.
-            secrets.add_request(value if "://" in value else "", {} if "${" in value else {name: value})
+    note_settings({key: written.get(key) for key in _WITH_ENDPOINTS}, secrets)
+    note_urls(to_json([case.checks for case in (*suite.cases, *survey.cases)]).decode(), secrets)
     specs = chain([written.get("checks"), written.get("evidence")], (list(case.checks) for case in suite.cases))
     references = {
         text.rpartition(".py:")[0] + ".py" if ".py:" in text else text for text in map(str, leaves(list(specs)))
@@ -80,27 +65,5 @@ def _suite_files(survey: Survey) -> Iterator[tuple[str, str]]:
     }
     for name, file in (named | {suite.file.name: suite.file}).items():
         text = read_text(file)
-        for variable, value in _ASSIGNED.findall(text) if name.endswith(".py") else ():
-            secrets.add_environment({variable: value})
+        note_file(text, secrets, is_python=name.endswith(".py"))
         yield name, text
-
-
-def _settings(data: Any, name: str = "", is_secret: bool = False) -> Iterator[tuple[str, str]]:
-    """Each text with the key that it is under. A header may be named anything, so all but plain ones count as keys."""
-    if isinstance(data, dict):
-        for key, value in data.items():
-            yield from _settings(
-                value, str(key), name == "headers" and not str(key).lower().startswith(("content", "accept"))
-            )
-    elif isinstance(data, list):
-        for before, item in zip([name, *data], data, strict=False):
-            yield from _settings(item, before if isinstance(before, str) and before.startswith("-") else name)
-    elif isinstance(data, str):
-        option, equals, value = data.partition("=")
-        yield (
-            ("key", data)
-            if is_secret
-            else (option, value)
-            if equals and re.fullmatch(r"[\w-]+", option)
-            else (name, data)
-        )

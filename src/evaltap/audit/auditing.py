@@ -13,7 +13,7 @@ from evaltap.audit.precision import precision_findings
 from evaltap.audit.survey import Survey
 from evaltap.audit.the_run import fingerprint, run_findings
 from evaltap.audit.tier_needs import agent_findings, rag_findings
-from evaltap.audit.tiers import infer_tier
+from evaltap.audit.tiers import infer_tier, second_tier
 from evaltap.core.audit import SECTIONS, Audit, DamageReport, Requirement, Tier
 from evaltap.core.audit_settings import AuditSettings
 from evaltap.core.comparison import Comparison
@@ -35,15 +35,18 @@ def audit_of(survey: Survey, comparison: Comparison | None, damage: DamageReport
     run, settings = survey.run, survey.settings
     inferred, evidence = infer_tier(survey)
     tier = settings.tier or inferred
-    found = {each.name: each for each in _findings(survey, tier, comparison, damage)}
+    tiers, notes = [tier], []
+    if second := second_tier(survey, tier):
+        tiers.append(second[0])
+        notes.append(f"The app is held to the `{second[0]}` tier too, because {second[1]}.")
+    found = {each.name: each for each in _findings(survey, tiers, comparison, damage)}
     requirements = [
         _requirement(survey, section, found[name])
         for section, names in SECTIONS.items()
         for name in names
         if name in found
     ]
-    notes = []
-    if inferred not in (tier, "core"):
+    if inferred not in (*tiers, "core"):
         notes.append(f"The tier is `{tier}`, but {evidence}. `--tier {inferred}` shows what that tier would ask.")
     waived = {each.name for each in requirements if each.status == "waived"}
     if unused := [name for name in settings.waive if name not in waived]:
@@ -70,13 +73,14 @@ def audit_of(survey: Survey, comparison: Comparison | None, damage: DamageReport
 
 
 def _findings(
-    survey: Survey, tier: Tier, comparison: Comparison | None, damage: DamageReport | None
+    survey: Survey, tiers: list[Tier], comparison: Comparison | None, damage: DamageReport | None
 ) -> Iterator[Finding]:
     yield from run_findings(survey)
     yield from case_findings(survey)
-    yield from mode_findings(survey, tier)
-    if tier != "core":
-        yield from rag_findings(survey) if tier == "rag" else agent_findings(survey)
+    for tier in tiers:
+        yield from mode_findings(survey, tier)
+        if tier != "core":
+            yield from rag_findings(survey) if tier == "rag" else agent_findings(survey)
     yield from precision_findings(survey, comparison)
     yield damage_finding(survey, damage)
     yield from people_findings(survey)

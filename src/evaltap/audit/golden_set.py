@@ -117,11 +117,11 @@ def _leaks(survey: Survey) -> Iterator[str]:
 
 def _in_the_prompt(survey: Survey, held: list[int]) -> Iterator[str]:
     """What two unrelated cases both sent is the prompt, and not their own inputs."""
-    sent = {survey.family[at]: calls[0] for at, trace in survey.sampled_traces.items() if (calls := trace.app_calls)}
+    sent = {survey.family[at]: calls for at, trace in survey.sampled_traces.items() if (calls := trace.app_calls)}
     if len(sent) < 2:
         return
     first, *_, last = sent.values()
-    one, other = (plain(" ".join(map(str, leaves(call.request)))) for call in (first, last))
+    one, other = (plain(" ".join(map(str, leaves([call.request for call in calls])))) for calls in (first, last))
     # So that the prompt is searched for few of the cases.
     openings = {one[start : start + _OPENING] for start in range(len(one))}
     for case in map(survey.cases.__getitem__, held):

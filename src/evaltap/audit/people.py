@@ -16,12 +16,11 @@ from evaltap.core.words import counted
 _FAMILIES = {
     "o": "gpt",
     "chatgpt": "gpt",
-    "mixtral": "mistral",
-    "ministral": "mistral",
     "qwq": "qwen",
     "gemma": "gemini",
+    "xtral": "stral",  # Mixtral and Pixtral, with Mistral, Codestral and the others.
 }
-_KNOWN_FAMILY = re.compile("gpt|claude|gemini|llama|qwen|mistral|deepseek")
+_KNOWN_FAMILY = re.compile("gpt|claude|gemini|gemma|llama|qwen|[sx]tral|deepseek")
 
 
 def people_findings(survey: Survey) -> Iterator[Finding]:
@@ -139,7 +138,11 @@ def _shortfalls(survey: Survey, found: Calibration) -> Iterator[tuple[str, str]]
 
 
 def _family(survey: Survey) -> Finding:
-    apps, judges = ([model.name for model in models] for models in (survey.run.models, survey.run.judge_models))
+    # A deployment or an alias may be called anything, but the server says which model it is.
+    apps, judges = (
+        list(dict.fromkeys(name for model in models for name in (model.name, model.served_as) if name))
+        for models in (survey.run.models, survey.run.judge_models)
+    )
     if not apps or not judges:
         step = "Audit a run in which the tap sees both. If you know that their families differ, waive this."
         return Finding("judge_family", False, "The app's model or the judge's is unknown.", step)

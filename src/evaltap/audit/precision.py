@@ -97,7 +97,13 @@ def _noise(survey: Survey, comparison: Comparison | None) -> float | None:
 
 def _shares_traces(survey: Survey, comparison: Comparison) -> bool:
     base, own = survey.store.get(comparison.base), survey.run.traces_from or survey.run.id
-    return comparison.base in (own, survey.run.id) or (base is not None and base.traces_from == own)
+    if comparison.base in (own, survey.run.id) or (base is not None and base.traces_from == own):
+        return True
+    if base is None or base.replay == "live" or not (base.summary and base.summary.calls.replayed):
+        return False
+    # A replay takes the newest stored replies, so a later one of the same app has the run's.
+    first, replaying = (survey.store.get(each.traces_from or each.id) or each for each in (survey.run, base))
+    return replaying.number > first.number and (base.target, base.overrides) == (first.target, first.overrides)
 
 
 def _regressions(survey: Survey, comparison: Comparison) -> Iterator[tuple[str, str]]:

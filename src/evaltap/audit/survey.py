@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from evaltap.calibrate.families import families_of
+from evaltap.checks.sources import holds_documents
 from evaltap.core.audit import PLACEHOLDER
 from evaltap.core.audit_settings import AuditSettings
 from evaltap.core.check import Check
@@ -49,6 +50,11 @@ class Survey:
         # By tool: the calls that the tap stopped, with their cases, and how often it was let run.
         self.stopped: defaultdict[str, list[tuple[int, ToolCall]]] = defaultdict(list)
         self.let_run = Counter[str]()
+        # By tool: calls after which the app broke or timed out, and so never reported a result.
+        self.fatal = Counter[str]()
+        # The tools that gave the model a result, and those whose result held documents.
+        self.answering: set[str] = set()
+        self.retrieving: set[str] = set()
         # By the name that the app asked for: what the server called the model.
         self.served_as: defaultdict[str, set[str]] = defaultdict(set)
         self._read_traces()
@@ -75,6 +81,11 @@ class Survey:
                     self.stopped[tool.name].append((at, tool))
                 else:
                     self.let_run[tool.name] += 1
+                    self.fatal[tool.name] += bool(trace.error) and tool.result is None and not tool.failed
+                if tool.result is not None:
+                    self.answering.add(tool.name)
+                    if tool.name not in self.retrieving and holds_documents(tool.result):
+                        self.retrieving.add(tool.name)
             for call in trace.app_calls:
                 if call.reply.model and call.reply.error is None:
                     self.served_as[call.model].add(call.reply.model)

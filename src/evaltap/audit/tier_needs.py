@@ -58,7 +58,10 @@ def _recall(survey: Survey) -> Finding:
 
 def _tool_success(survey: Survey) -> Finding:
     least, problems = survey.settings.min_tool_success, []
-    rates = {name: counts.pass_rate or 0.0 for name, counts in survey.summary.tools.items()}
+    rates = {
+        name: (counts.passed - survey.fatal[name]) / (counts.passed + counts.failed)
+        for name, counts in survey.summary.tools.items()
+    }
     if unused := sorted(offered_tools(survey) - rates.keys() - survey.stopped.keys()):
         problems.append((f"No case called {named(unused)}.", "Add cases that need each tool."))
     elif not rates:

@@ -18,6 +18,7 @@ _CONTEXT_KEYS = (
 _LIST_KEYS = (*_CONTEXT_KEYS, "results", "hits", "matches", "items")
 _ID_KEYS = ("id", "doc_id", "document_id", "chunk_id", "source_id", "_id", "source", "url")
 _TEXT_KEYS = ("text", "page_content", "content", "passage", "body", "snippet")
+_PASSAGE_KEYS = ("page_content", "passage", "doc_id", "chunk_id")
 _LABEL = re.compile(r"^[ \t]*+\[([^\[\]\s][^\[\]\n]{0,79})\]:?(?!\()", re.MULTILINE)
 
 
@@ -63,6 +64,15 @@ def listed_in(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     return next((value[key] for key in _LIST_KEYS if isinstance(value.get(key), list)), value)
+
+
+def holds_documents(result: Any) -> bool:
+    """Whether a tool's result is a retriever's by its keys, and not any list of records."""
+    value = data_or_text(result)
+    if isinstance(value, dict) and any(isinstance(value.get(key), list) for key in _CONTEXT_KEYS):
+        return True
+    items = listed_in(value)
+    return isinstance(items, list) and any(isinstance(item, dict) and item.keys() & _PASSAGE_KEYS for item in items)
 
 
 def _usual(context: Context) -> list[Any]:

@@ -59,7 +59,8 @@ def _preamble(audit: Audit) -> Iterator[Line]:
 def _verdict(audit: Audit) -> Line:
     counts = Counter[str](each.status for each in audit.requirements)
     tally = ", ".join(f"{counts[status]} {status}" for status in _TONES if counts[status])
-    text = f"Audit {audit.verdict} for the {audit.tier} tier: {tally}."
+    is_both = {"Retrieval", "Tools"} <= _sections(audit).keys()
+    text = f"Audit {audit.verdict} for the {'rag and agentic tiers' if is_both else f'{audit.tier} tier'}: {tally}."
     if counts["not met"]:
         return Line(f"{text} To waive a requirement, give its name and your reason under `audit.waive`.", "bad")
     return Line(text, "good")
