@@ -1,9 +1,10 @@
 """How quick and how small the dashboard is on large runs. For Linux, whose /proc gives the server's CPU and memory.
 
-The store holds two runs of 100,000 cases and two of 300 outputs of 1 MB. Each page is asked for from a fresh server,
-and again once the server has read the runs: first at rest, and then while another run writes.
+The store holds two runs of 100,000 cases and two of 300 outputs of 1 MB, and 10,000 monitored traces. Each page is
+asked for from a fresh server, and again once it has read the runs: at rest, and then while another run writes.
 """
 
+import json
 import os
 import random
 import re
@@ -39,6 +40,19 @@ def two_runs(name, count, words):
         return evaltap.evaluate(app, cases, CHECKS, experiment_prefix=name).id
 
     return run(False), run(True)
+
+
+def monitor_traffic(folder):
+    """As many traces as the monitor's report covers. A tenth of them fail."""
+    suite = {
+        "target": {"python": "app.py:answer"},
+        "cases": [{"q": "?"}],
+        "checks": [{"contains": "ok"}, {"regex": "^a"}],
+    }
+    (folder / "suite.yaml").write_text(json.dumps(suite))
+    traces = ({"q": WORDS[n % 99], "output": "answer ok" if n % 10 else "answer", "seconds": 1} for n in range(10_000))
+    (folder / "log.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in traces))
+    evaltap.monitor_suite(folder / "suite.yaml", logs=folder / "log.jsonl")
 
 
 def pages_of(name, base, new, count):
@@ -129,7 +143,13 @@ def measure(server, pages):
 def main():
     with tempfile.TemporaryDirectory() as home:
         os.environ["EVALTAP_HOME"] = home
-        pages = {"Runs": "/", "Choose a comparison": "/compare", "Calibrations": "/calibration"}
+        pages = {
+            "Runs": "/",
+            "Choose a comparison": "/compare",
+            "Calibrations": "/calibration",
+            "Monitoring": "/monitoring",
+        }
+        monitor_traffic(Path(home))
         pages |= pages_of("100,000 cases", *two_runs("many", 100_000, 20), 100_000)
         pages |= pages_of("1 MB outputs", *two_runs("long", 300, 103_000), 300)
         server = Server()

@@ -151,6 +151,6 @@ def test_a_run_prints_the_way_to_its_page(dashboard, monkeypatch):
     assert listed(link) == ["c0", "c1", "c2"]
     monkeypatch.delenv("EVALTAP_HOME")
     with serving() as empty:
-        for path in ("/", "/compare", "/ablations", "/calibration"):
+        for path in ("/", "/compare", "/ablations", "/optimizations", "/calibration", "/monitoring"):
             assert "<code>evaltap " in requests.get(empty + path).text
     assert "Dashboard: evaltap view " in evaltap("run", suite).stderr

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from threading import get_ident
+from time import time
 
 from msgspec import Struct
 
@@ -13,9 +14,10 @@ from evaltap.calibrate.outputs import outputs_of
 from evaltap.calibrate.sampling import draw_sample
 from evaltap.compare.comparing import compare_sides
 from evaltap.compare.side import side_of
+from evaltap.core.audit import Audit
 from evaltap.core.calibration import Calibration, LabelSample
 from evaltap.core.comparison import Comparison
-from evaltap.core.errors import InputError
+from evaltap.core.errors import EvaltapError, InputError
 from evaltap.core.gate import Gate
 from evaltap.core.jsondata import to_json
 from evaltap.core.run import Run
@@ -32,6 +34,12 @@ class Queue(Struct):
 class Measured(Struct):
     calibration: Calibration
     population: str
+
+
+class Audited(Struct):
+    audit: Audit
+    # Unix time.
+    began: float
 
 
 def _compare(store: Store, run: Run, base: str) -> Comparison:
@@ -55,7 +63,22 @@ def _calibrate(store: Store, run: Run, check: str) -> Measured:
     return Measured(calibration_of(outputs, labels, samples), population)
 
 
-_JOBS: dict[str, Callable[..., object]] = {"compare": _compare, "sample": _sample, "calibrate": _calibrate}
+def _audit(_: Store, run: Run) -> Audited:
+    from evaltap.api.auditing import audit_run
+
+    began = time()
+    try:
+        return Audited(audit_run(run.id), began)
+    except EvaltapError as error:  # Every problem, with its place in the suite file.
+        raise InputError(str(error)) from None
+
+
+_JOBS: dict[str, Callable[..., object]] = {
+    "compare": _compare,
+    "sample": _sample,
+    "calibrate": _calibrate,
+    "audit": _audit,
+}
 
 
 def do_job(store: Store, path: Path, job: str, run_id: str, *arguments: str) -> None:

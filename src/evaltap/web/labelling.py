@@ -1,7 +1,6 @@
 """Labelling blind, reviewing high-stakes actions, and calibration."""
 
 from aiohttp import web
-from yarl import URL
 
 from evaltap.calibrate.outputs import output_id
 from evaltap.core.calibration import Label
@@ -14,7 +13,7 @@ from evaltap.store.index import Query
 from evaltap.web.derived import NotReady, finished_count
 from evaltap.web.indexing import facet
 from evaltap.web.jobs import Measured, Queue
-from evaltap.web.visit import Visit
+from evaltap.web.visit import Visit, moved
 
 # The name under which approvals of high-stakes actions are kept among the labels.
 REVIEW = "(high stakes)"
@@ -61,7 +60,7 @@ def save_label(visit: Visit) -> web.Response:
     )
     done = {each.output_id for each in visit.store.labels.on([check], keys) if each.by == by}
     following = (at for at in range(keys.index(key), len(keys)) if keys[at] not in done)
-    return _moved(visit.changed(at=next(following, len(keys))))
+    return moved(visit.changed(at=next(following, len(keys))))
 
 
 def _is_sample(visit: Visit, check: str) -> bool:
@@ -141,12 +140,8 @@ def keep_calibration(visit: Visit) -> web.Response:
     measured = _measured(visit, run, _check(visit, run))
     if measured.calibration.identity:
         visit.store.labels.put_calibration(measured.calibration, measured.population)
-    return _moved(visit.url)
+    return moved(visit.url)
 
 
 def _measured(visit: Visit, run: Run, check: str) -> Measured:
     return visit.derived.result(visit.store, Measured, "calibrate", [run], check, state=visit.store.labels.revision())
-
-
-def _moved(address: str | URL) -> web.Response:
-    return web.Response(status=303, headers={"Location": str(address)})

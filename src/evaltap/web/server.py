@@ -19,12 +19,10 @@ from evaltap.core.errors import InputError, StoreError
 from evaltap.report.html.rendering import environment, stylesheet
 from evaltap.store import Store
 from evaltap.store.store import DASHBOARD_FILE
-from evaltap.web import comparing, labelling, runs
+from evaltap.web import auditing, comparing, labelling, monitoring, optimizing, runs
 from evaltap.web.derived import Derived, NotReady
 from evaltap.web.guard import HEADERS, guard, is_loopback
-from evaltap.web.visit import Missing, Visit
-
-Page = Callable[[Visit], web.Response]
+from evaltap.web.visit import Missing, Page, Visit
 
 _USUAL_PORT = 7414
 _STATIC = {"dashboard.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -43,23 +41,36 @@ def _unknown(visit: Visit) -> web.Response:
     raise Missing("There is no page at this address.")
 
 
+# An optimisation's own runs have these too.
+_OF_ANY_STORE: dict[str, Page] = {
+    "/runs/{run}": runs.one_run,
+    "/runs/{run}/report": runs.run_download,
+    "/runs/{run}/cases/{position}": runs.one_case,
+    "/runs/{run}/cases/{position}/whole": runs.whole_case,
+    "/compare": comparing.compare,
+    "/compare/report": comparing.comparison_download,
+}
+
 _ROUTES: list[tuple[str, str, Page]] = [
     ("GET", "/", runs.run_list),
-    ("GET", "/runs/{run}", runs.one_run),
-    ("GET", "/runs/{run}/report", runs.run_download),
-    ("GET", "/runs/{run}/cases/{position}", runs.one_case),
-    ("GET", "/runs/{run}/cases/{position}/whole", runs.whole_case),
+    *(("GET", path, page) for path, page in _OF_ANY_STORE.items()),
+    ("GET", "/runs/{run}/audit", auditing.audit),
+    ("POST", "/runs/{run}/audit", auditing.start_audit),
+    ("GET", "/runs/{run}/audit/report", auditing.audit_download),
     ("GET", "/runs/{run}/labelling", labelling.start),
     ("GET", "/runs/{run}/label", labelling.label),
     ("POST", "/runs/{run}/label", labelling.save_label),
     ("GET", "/runs/{run}/calibration", labelling.calibration),
     ("POST", "/runs/{run}/calibration", labelling.keep_calibration),
     ("GET", "/calibration", labelling.calibration_list),
-    ("GET", "/compare", comparing.compare),
-    ("GET", "/compare/report", comparing.comparison_download),
     ("GET", "/ablations", comparing.ablation_list),
     ("GET", "/ablations/{ablation}", comparing.one_ablation),
     ("GET", "/ablations/{ablation}/report", comparing.ablation_download),
+    ("GET", "/optimizations", optimizing.optimization_list),
+    ("GET", "/optimizations/{optimization}", optimizing.one_optimization),
+    ("GET", "/optimizations/{optimization}/files/{name}", optimizing.winner_file),
+    *(("GET", "/optimizations/{optimization}" + path, optimizing.inside(page)) for path, page in _OF_ANY_STORE.items()),
+    ("GET", "/monitoring", monitoring.monitoring),
     ("GET", "/static/{file}", _static),
     ("GET", "/{rest:.*}", _unknown),
 ]
@@ -71,8 +82,8 @@ def _answer(page: Page, home: Path, derived: Derived, url: URL, given: dict[str,
         visit = Visit(store, derived, url, given)
         try:
             return page(visit)
-        except NotReady:
-            return visit.page("waiting", 202)
+        except NotReady as work:
+            return visit.page("waiting", 202, work=str(work))
         except Missing as error:
             return visit.page("problem", 404, title="Not found", problem=str(error), runs=store.runs(5))
         except (InputError, StoreError) as error:
@@ -111,7 +122,7 @@ def serve_dashboard(
     On any address but loopback, or with `token`, only those who have that link are let in.
     """
     secret = secrets.token_urlsafe(24) if token or not is_loopback(host) else None
-    with Store() as store, closing(Derived(store.home)) as derived:
+    with Store() as store, closing(Derived()) as derived:
         path = f"/runs/{store.find(run).id}" if run else "/"
         for name in environment().list_templates(["html"]):
             environment().get_template(name)

@@ -1,6 +1,6 @@
 """One request, as the pages see it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,8 @@ class Visit:
     url: URL
     # From the path, the query and the form.
     given: Mapping[str, str]
+    # What the addresses of this store's runs begin with. An optimisation has a store of its own.
+    root: str = ""
 
     def text(self, name: str) -> str:
         return self.given.get(name, "")
@@ -58,7 +60,15 @@ class Visit:
         return str(self.url.with_query({name: str(value) for name, value in merged.items() if value != ""}))
 
     def page(self, template: str, status: int = 200, /, **values: Any) -> web.Response:
-        return web.Response(text=served_page(template, visit=self, **values), content_type="text/html", status=status)
+        html = served_page(template, visit=self, root=self.root, **values)
+        return web.Response(text=html, content_type="text/html", status=status)
+
+
+Page = Callable[[Visit], web.Response]
+
+
+def moved(address: str | URL) -> web.Response:
+    return web.Response(status=303, headers={"Location": str(address)})
 
 
 def download(html: str, name: str) -> web.Response:

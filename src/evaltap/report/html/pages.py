@@ -1,8 +1,9 @@
-"""What the pages of a run, a comparison and an ablation show, whether served or saved."""
+"""What the pages of a run, a comparison, an ablation and an optimisation show, whether served or saved."""
 
 from collections.abc import Iterable, Sequence
 from heapq import nsmallest
-from typing import Any
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -24,6 +25,9 @@ from evaltap.report.run_view import run_blocks
 from evaltap.store import Store
 from evaltap.store.executions import Executions
 from evaltap.store.index import Row
+
+if TYPE_CHECKING:
+    from evaltap.optimize.outcome import Optimization
 
 MOVES = ("broke", "fixed", "less_reliable", "more_reliable")
 _MOST_SLICES = 20
@@ -128,6 +132,21 @@ def ablation_values(ablation: Ablation) -> dict[str, Any]:
         "bases": bases,
         "notes": [block for block in blocks if isinstance(block, Line)],
         "details": [block for block in blocks if not isinstance(block, Line)],
+    }
+
+
+def optimization_values(outcome: "Optimization") -> dict[str, Any]:
+    # The optimiser is slow to import, and a run's report does not need it.
+    from evaltap.report.optimization_view import optimization_blocks
+
+    blocks = [block for block in optimization_blocks(outcome) if isinstance(block, Line | Table)]
+    # The verdict comes last, and the page has its own.
+    blocks = list(takewhile(lambda block: not (isinstance(block, Line) and outcome.reason in block.text), blocks))
+    return {
+        "outcome": outcome,
+        "notes": _warnings(blocks),
+        "candidates": [block for block in blocks if isinstance(block, Table) or block.tone == "dim"],
+        "figures": [block for block in blocks if isinstance(block, Line) and block.tone == "plain"],
     }
 
 

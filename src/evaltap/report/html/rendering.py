@@ -1,7 +1,7 @@
 """Templates to HTML. Every value is escaped, and nothing here or in a template marks a user's text as safe."""
 
 from base64 import b64encode
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -12,7 +12,9 @@ from markupsafe import Markup
 
 from evaltap.core.words import counted
 from evaltap.report import blocks
+from evaltap.report.case_view import why_not
 from evaltap.report.html import texts
+from evaltap.report.html.cases import input_preview
 
 
 def stylesheet() -> str:
@@ -31,14 +33,22 @@ def environment() -> Environment:
         auto_reload=False,
     )
     filters = (blocks.percent, blocks.span, blocks.points, blocks.p_text, blocks.duration, blocks.preview)
-    made.filters |= {each.__name__: each for each in (*filters, texts.fields, texts.marked, counted)}
+    made.filters |= {
+        each.__name__: each for each in (*filters, texts.fields, texts.marked, counted, input_preview, why_not)
+    }
     made.filters |= {
         "number": "{:,}".format,
         "kind": lambda block: type(block).__name__,
-        "when": lambda created: datetime.fromisoformat(created).astimezone().strftime("%Y-%m-%d %H:%M"),
+        "when": _when,
         "along": lambda share: f"{100 * share:.2f}%",
     }
     return made
+
+
+def _when(time: str | float) -> str:
+    """In this machine's zone, from ISO 8601 or Unix time."""
+    moment = datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M")
 
 
 def served_page(template: str, **values: Any) -> str:
@@ -50,4 +60,4 @@ def standalone_page(template: str, **values: Any) -> str:
     style = stylesheet()
     digest = b64encode(sha256(style.encode()).digest()).decode()
     page = environment().get_template(f"{template}.html")
-    return page.render(values, served=False, style=Markup(style), style_digest=digest)
+    return page.render(values, served=False, root="", style=Markup(style), style_digest=digest)

@@ -18,7 +18,7 @@ document.addEventListener("keydown", (event) => {
     if (isField(target)) target.focus();
     else if (!event.repeat) target.click();
   } else if (key === "j" || key === "k") {
-    const rows = [...document.querySelectorAll("a.row")];
+    const rows = [...document.querySelectorAll(".row")];
     rows[Math.max(0, rows.indexOf(document.activeElement) + (key === "j" ? 1 : -1))]?.focus();
   }
 });
@@ -44,14 +44,21 @@ async function refresh() {
   const text = isBusy() ? null : await fetch(location.href).then((reply) => reply.text(), () => null);
   const page = text && new DOMParser().parseFromString(text, "text/html");
   const fresh = page?.querySelector("main");
+  // A refusal or a fault is plain text, and must not look like work that goes on.
+  if (page && !fresh) return location.reload();
   if (fresh && fresh.innerHTML !== shown && !isBusy()) {
     shown = fresh.innerHTML;
-    const focused = main.contains(document.activeElement) && document.activeElement.getAttribute("href");
+    const active = document.activeElement;
+    const focused = main.contains(active) && active.getAttribute("href");
     const open = [...main.querySelectorAll("details")].map((each) => each.open);
     fresh.querySelectorAll("details").forEach((each, index) => (each.open = open[index] ?? each.open));
+    // A row that is being read must not be pushed away by newer ones.
+    const held = main.querySelector("[data-hold]:has([open], :focus)");
+    if (held) fresh.querySelector("[data-hold]")?.replaceWith(held);
     main.replaceWith(fresh);
+    if (held?.contains(active)) active.focus({ preventScroll: true });
     document.title = page.title;
-    [...fresh.querySelectorAll("a")].find((each) => each.getAttribute("href") === focused)?.focus();
+    [...fresh.querySelectorAll("a")].find((each) => each.getAttribute("href") === focused)?.focus({ preventScroll: true });
   }
   setTimeout(refresh, 1500);
 }
