@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Any
 
 from evaltap.audit.damaging import bill_text
 from evaltap.core.audit import Audit, BundleVerification, BundleWritten, DamageReport, Requirement
@@ -35,9 +36,14 @@ def audit_blocks(audit: Audit, *, tables: bool = True) -> Iterator[Block]:
 def audit_page(audit: Audit) -> str:
     from evaltap.report.html.rendering import standalone_page
 
+    return standalone_page("audit", **audit_values(audit))
+
+
+def audit_values(audit: Audit) -> dict[str, Any]:
+    """What its HTML page shows, whether served or saved."""
     damage = list(_damage_blocks(audit.damage)) if audit.damage and audit.damage.outputs else []
     values = {"verdict": _verdict(audit), "preamble": list(_preamble(audit)), "sections": _sections(audit)}
-    return standalone_page("audit", audit=audit, damage=damage, **values)
+    return {"audit": audit, "damage": damage, **values}
 
 
 def _sections(audit: Audit) -> dict[str, list[Requirement]]:
