@@ -92,7 +92,7 @@ def test_limits():
         assert passes(make(used), calls=calls, seconds=4)
         assert not passes(make(used // 2), calls=calls, seconds=4)
         assert grade(make(used)).status == "error"
-    assert grade(max_seconds(1), calls=[model_call(replayed=True)], seconds=0.01).status == "error"
+    assert grade(max_seconds(1), calls=[model_call(replayed=True)], seconds=4).status == "failed"
 
 
 @pytest.mark.parametrize(

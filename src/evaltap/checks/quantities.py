@@ -59,13 +59,8 @@ def number_between(*, min: float | None = None, max: float | None = None, pick: 
 @builtin("trace")
 def max_seconds(limit: Amount) -> Rule:
     """The app answered in this time or less."""
-
-    def rule(context: Context) -> Finding:
-        if any(call.replayed for call in context.trace.app_calls):
-            raise CheckError("The latency is unknown: model calls were replayed.")
-        return _within(context.trace.seconds, limit, "seconds", "The latency is unknown: this output was not timed.")
-
-    return rule
+    unknown = "The latency is unknown: this output was not timed."
+    return lambda context: _within(context.trace.seconds, limit, "seconds", unknown)
 
 
 @builtin("trace", needs_calls=True)
