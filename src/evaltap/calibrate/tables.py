@@ -7,6 +7,7 @@ from typing import Any
 from evaltap.calibrate.spellings import COLUMNS, KINDS, folded, meaning_of
 from evaltap.core.calibration import LabellerKind
 from evaltap.core.errors import AppError, InputError
+from evaltap.core.jsondata import as_data
 from evaltap.core.words import some_of
 from evaltap.datasets.cases import rows_of
 from evaltap.datasets.columns import Columns
@@ -31,7 +32,7 @@ def read_table(source: Source, columns: Mapping[str, Sequence[str]], needed: str
         if (keys := tuple(row)) not in layouts:
             layouts[keys] = _layout(keys, columns, place)
         try:
-            take({name: row[key] for name, key in layouts[keys].items()})
+            take({name: as_data(row[key]) for name, key in layouts[keys].items()})
         except InputError as error:
             problems.add(position, error)
         except AppError as error:  # A value that is nested too deeply.
