@@ -1,12 +1,14 @@
 """Production traffic, from the store alone: no suite file is loaded."""
 
-import msgspec
 from aiohttp import web
+from msgspec import structs
+from msgspec.json import decode
 
 from evaltap.core.score import Result
 from evaltap.monitor.observed import Kept
 from evaltap.monitor.status import stored_status
 from evaltap.report.blocks import Line, Table
+from evaltap.report.html.rendering import when
 from evaltap.report.monitor_view import monitor_blocks
 from evaltap.store.traffic import Traffic, monitored_suites
 from evaltap.web.visit import Missing, Visit
@@ -23,13 +25,14 @@ def monitoring(visit: Visit) -> web.Response:
         raise Missing(f"`{suite}` has not been monitored in {visit.store.home}.")
     with Traffic(visit.store.home, suite, visit.store.secrets) as traffic:
         status = stored_status(suite, traffic)
-        latest, rows = traffic.latest(1), traffic.latest_failures(_FAILURES + 1, offset)
-    blocks, decode = list(monitor_blocks(status)), msgspec.json.decode
+        rows = traffic.latest_failures(_FAILURES + 1, offset)
+    # Its times are in UTC, and the dashboard's are local. That of the latest trace goes in the heading.
+    alerts = [structs.replace(alert, time=when(alert.time)) for alert in status.alerts]
+    blocks = list(monitor_blocks(structs.replace(status, alerts=alerts, latest=None)))
     return visit.page(
         "monitoring",
         suites=suites,
         status=status,
-        latest=latest,
         # The first table is of the traffic, if there is any.
         figures=[block for block in blocks if isinstance(block, Table)][:1],
         lines=[block for block in blocks if isinstance(block, Line)],

@@ -39,13 +39,13 @@ def environment() -> Environment:
     made.filters |= {
         "number": "{:,}".format,
         "kind": lambda block: type(block).__name__,
-        "when": _when,
+        "when": when,
         "along": lambda share: f"{100 * share:.2f}%",
     }
     return made
 
 
-def _when(time: str | float) -> str:
+def when(time: str | float) -> str:
     """In this machine's zone, from ISO 8601 or Unix time."""
     moment = datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
     return moment.astimezone().strftime("%Y-%m-%d %H:%M")
