@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from unittest.mock import create_autospec
@@ -10,7 +11,7 @@ import pytest
 from commandline import evaltap, write
 from cyclopts import CoercionError, CycloptsError, MissingArgumentError
 
-from evaltap import Case, checks, evaluate, save_baseline
+from evaltap import Case, checks, evaluate, run_suite, save_baseline
 from evaltap.cli.entry import build_app
 from evaltap.datasets import parse_yaml
 from evaltap.expand.recipe import read_seeds
@@ -105,6 +106,19 @@ def test_command_lines_parse():
         except CycloptsError as error:
             wrong.append(f"{shlex.join(line)}: {error}")
     assert wrong == []
+
+
+def test_pytest_options_exist(pytestconfig):
+    options = set(re.findall(r"--evaltap-[\w-]+", PAGES["docs/ci.md"]))
+    assert options and [each for each in options if pytestconfig.getoption(each, "unknown") == "unknown"] == []
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="the examples are in JavaScript")
+def test_the_commands_in_javascript_answer():
+    for script, keep_alive in zip(blocks("docs/targets.md", "js"), (False, True), strict=True):
+        target = {"command": ["node", "agent.mjs"], "keep_alive": keep_alive}
+        write({"agent.mjs": script, "suite.yaml": SUITE | {"target": target, "checks": [{"equals": "You asked: ?"}]}})
+        assert run_suite("suite.yaml").pass_rate == 1
 
 
 def test_getting_started(server):
