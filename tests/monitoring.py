@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 from commandline import PATIENCE_SECONDS, write
 
 import evaltap
@@ -16,10 +17,11 @@ NO_APOLOGY = {"not_contains": "sorry"}
 
 
 def write_suite(checks=(NO_APOLOGY,), cases=None, monitor=None, **more):
+    """A trace ends when the monitor stops, and not when a busy machine leaves a gap between its calls."""
     cases = cases or [{"question": "Where is my parcel?", "expected": "In Busan."}]
     suite = {"name": "shop", "target": {"python": "app.py:answer"}, "cases": cases, "checks": list(checks)}
     app = "raise SystemExit('the monitor must not load the app')\ndef answer(question): ..."
-    write({"suite.yaml": suite | {"monitor": monitor or {}} | more, "app.py": app})
+    write({"suite.yaml": suite | {"monitor": {"trace_gap": 3600} | (monitor or {})} | more, "app.py": app})
 
 
 def append_log(rows, name="log.jsonl"):
@@ -65,11 +67,16 @@ def monitoring(**options):
 
 def wait_for(condition):
     never = threading.Event()
-    for _ in range(PATIENCE_SECONDS * 20):
+    for _ in range(PATIENCE_SECONDS * 50):
         if condition():
             return
-        never.wait(0.05)
+        never.wait(0.02)
     raise AssertionError("it never happened")
+
+
+def http_post(url, **options):
+    # These servers have no TLS, and loading the certificates takes longer than the call.
+    return httpx.post(url, timeout=PATIENCE_SECONDS, verify=False, **options)
 
 
 def counted_so_far():

@@ -1,9 +1,9 @@
 import itertools
 import json
 
-import httpx
 from commandline import evaltap as command
-from monitoring import append_log, lines, monitoring, stored_bytes, wait_for, watch, write_suite
+from commandline import write
+from monitoring import append_log, http_post, lines, monitoring, stored_bytes, wait_for, watch, write_suite
 from scripted_server import Answer
 
 import evaltap
@@ -53,8 +53,9 @@ def test_too_little_evidence_or_an_unreadable_log_is_no_verdict():
 def test_new_checks_begin_a_new_warm_up():
     write_suite(monitor={"warm_up": 20})
     assert watch(lines("+" * 20)).usual_pass_rate == 1
-    write_suite(["json"], monitor={"warm_up": 20})
-    assert watch(lines("+")).usual_pass_rate is None
+    write_suite(["json"], monitor={"warm_up": 20, "min_pass_rate": 0.5})
+    status = watch(lines("+"))
+    assert (status.usual_pass_rate, status.traffic.pass_rate, status.exit_code) == (None, 0, 3)
 
 
 def test_a_worse_canary_is_blamed_and_a_shared_outage_is_not():
@@ -66,6 +67,37 @@ def test_a_worse_canary_is_blamed_and_a_shared_outage_is_not():
     assert (status.canary.name, status.canary.traffic.passed, status.canary.difference) == ("terse", 40, -0.375)
     assert status.canary.interval[0] < -0.375 < status.canary.interval[1] < 0
     assert open_alerts(watch(lines("+" * 1000))) == []
+
+
+def test_each_of_two_canaries_is_compared_with_the_rest():
+    write_suite(monitor={"warm_up": 20})
+    status = watch([*lines("+"), *lines("-", canary="bad"), *lines("+", canary="good")] * 40)
+    assert [(alert.canary, alert.is_open) for alert in status.alerts] == [("bad", True)]
+
+
+def test_a_broken_check_is_not_learned_as_usual_and_denies_later_reports_a_verdict():
+    write({"mine.py": "def fine(answer): return answer == 'Here.' or 1 / 0"})
+    write_suite([{"python": "mine.py:fine"}], monitor={"warm_up": 20})
+    assert watch(lines("-" * 10 + "+" * 20)).usual_pass_rate == 1
+    assert evaltap.monitor_status("suite.yaml").problems == ["The check `fine` broke."]
+    assert (watch().exit_code, watch(lines("+")).exit_code) == (3, 0)
+
+
+def test_a_few_good_lines_or_a_warm_up_with_no_pass_is_no_verdict():
+    write_suite(monitor={"warm_up": 20})
+    assert watch(lines("-" * 20)).problems == ["No trace has passed, so the pass rate cannot drop."]
+    watch(lines("+" * 5) + ["the format has changed"] * 50)
+    assert evaltap.monitor_status("suite.yaml").problems == ["Most of the latest traffic could not be read or scored."]
+
+
+def test_an_alert_that_the_webhook_has_not_taken_outlasts_recovery_and_a_reset(server):
+    write_suite(monitor={"min_pass_rate": 0.5})
+    server.script = lambda _: Answer(raw="down", status=503)
+    watch(lines("-" * 40 + "+" * 80), webhook=server.url)
+    status = watch(lines("+"), webhook=server.url, reset=True)
+    assert (status.exit_code, status.problems) == (3, ["The webhook has yet to take 1 alert."])
+    server.script = lambda _: Answer(raw="ok")
+    assert watch(webhook=server.url).exit_code == 0 and server.requests[-1].body["kind"] == "floor"
 
 
 def test_korean_inputs_drift_when_the_topic_changes_and_not_when_the_wording_does():
@@ -101,6 +133,8 @@ def test_probes_notice_a_changed_answer_but_not_one_slip_or_a_varying_answer(ser
     server.script = lambda _: "Sejong"
     [alert] = watch().alerts
     assert alert.kind == "probe" and '"Capital?"' in alert.message and '"Sejong"' in alert.message
+    server.script = lambda _: Answer("no such key", status=401)
+    assert "The last round of probes failed." in watch(lines("+")).problems
 
 
 def test_a_name_that_now_means_another_model_or_other_weights_is_an_alert(server):
@@ -108,7 +142,7 @@ def test_a_name_that_now_means_another_model_or_other_weights_is_an_alert(server
     def ask(path):
         with monitoring(upstream=server.url) as live:
             body = {"model": "m", "messages": [{"role": "user", "content": "hi"}], "stream": False}
-            httpx.post(live.ready["proxy"] + path, json=body)
+            http_post(live.ready["proxy"] + path, json=body)
             wait_for(lambda: server.lookups)
         return [alert.message for alert in live.result.alerts if alert.is_open]
 

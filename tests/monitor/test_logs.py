@@ -1,7 +1,10 @@
 import gzip
 import json
+import random
+import re
 import shutil
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,8 +14,11 @@ from monitoring import append_log, counted_so_far, lines, monitoring, stored_byt
 import evaltap
 from evaltap.core.secrets import Secrets
 from evaltap.datasets import read_cases
+from evaltap.monitor.inputs import InputNames
+from evaltap.monitor.logs import LogReader
 from evaltap.monitor.status import stored_status
-from evaltap.store.traffic import Traffic, monitored_suites
+from evaltap.store.traffic import Traffic, TrafficRow, monitored_suites
+from evaltap.suite.file import load_suite
 
 
 def test_errors_stay_in_the_denominator_and_bad_lines_are_counted_reported_and_skipped():
@@ -64,6 +70,48 @@ def test_a_followed_log_may_have_half_a_line_be_rotated_or_be_emptied():
     assert (live.result.traffic.passed, live.result.traffic.failed, live.result.skipped) == (3, 1, {})
 
 
+def read_on(reader, bookmarks, is_growing):
+    traces = []
+    for chunk in reader.chunks(is_growing=is_growing):
+        chunk.mark(bookmarks)
+        traces += [each.origin.trace for each in chunk.traces]
+    return traces
+
+
+@pytest.mark.parametrize("is_growing", [True, False])
+@pytest.mark.parametrize("before", [[], ["a"]])
+def test_a_line_that_was_half_written_is_counted_once_when_it_is_whole(is_growing, before):
+    write_suite()
+    log, names, bookmarks, seen = Path("log.jsonl"), InputNames(load_suite("suite.yaml")), {}, []
+    append_log([{"id": each, "output": "Here."} for each in [*before, "b"]])
+    whole = log.read_bytes()
+    log.write_bytes(whole[:-9])
+    with closing(LogReader(log, names, bookmarks)) as reader:
+        seen += read_on(reader, bookmarks, is_growing)
+        log.write_bytes(whole)
+        seen += read_on(reader, bookmarks, True) if is_growing else []
+    with closing(LogReader(log, names, bookmarks)) as reader:
+        assert seen + read_on(reader, bookmarks, False) == [*before, "b"]
+
+
+def test_a_rotated_log_is_read_until_the_app_writes_to_its_successor():
+    write_suite()
+    append_log(lines("+", id="a"))
+    with closing(LogReader(Path("log.jsonl"), InputNames(load_suite("suite.yaml")), {})) as reader:
+        Path("log.jsonl").rename("log.1")
+        Path("log.jsonl").touch()
+        assert read_on(reader, {}, True) == ["a"]
+        append_log(lines("+", id="b"), "log.1")
+        append_log(lines("+", id="c"))
+        assert read_on(reader, {}, True) == ["b", "c"]
+
+
+def test_arguments_that_are_nested_too_deeply_cost_only_their_trace():
+    write_suite()
+    status = watch(lines("+", tool_calls=[{"name": "f", "arguments": "[" * 700 + "]" * 700}]) + lines("+"))
+    assert (status.traces, status.scored, list(status.skipped.values())) == (2, 1, [1])
+
+
 def test_an_oversized_line_is_skipped_whole(monkeypatch):
     monkeypatch.setattr("evaltap.monitor.logs.MAX_BODY_BYTES", 1000)
     write_suite()
@@ -85,6 +133,33 @@ def test_expired_text_leaves_the_disk(monkeypatch):
     monkeypatch.setattr("evaltap.api.monitoring.time", lambda: time.time() + 3 * 86_400)
     assert evaltap.cases_from_traffic("suite.yaml") == []
     assert b"an old question" not in stored_bytes()
+
+
+def test_the_traces_of_a_renamed_suite_expire_too(monkeypatch):
+    write_suite(monitor={"keep_days": 2})
+    watch([{"input": "an old question", "output": "sorry"}])
+    monkeypatch.setattr("evaltap.monitor.state.time", lambda: time.time() + 3 * 86_400)
+    write_suite(name="renamed")
+    Path("log.jsonl").unlink()
+    watch([{"input": "a new question", "output": "sorry"}])
+    assert b"an old question" not in stored_bytes() and b"a new question" in stored_bytes()
+
+
+def test_no_copy_of_an_expired_trace_stays_in_a_store_that_is_in_use():
+    draw, home = random.Random(1), Path(".evaltap")
+    home.mkdir()
+    with Traffic(home, "shop", Secrets()) as shop, Traffic(home, "other", Secrets()) as other:
+        for day in range(40):
+            for traffic, mark in ((shop, b"<day %d>" % day), (other, b"kept")):
+                bodies = [mark * draw.choice([1, 5, 30, 200, 900]) for _ in range(draw.randrange(1, 30))]
+                rows = [
+                    TrafficRow(f"{day}.{n}", day, None, False, 1, 1, "failed", b"", b) for n, b in enumerate(bodies)
+                ]
+                traffic.save(rows, b"{}")
+            shop.expire(day - 3, "shop")
+            assert {int(each) for each in re.findall(rb"<day (\d+)>", stored_bytes())} == {
+                *range(max(0, day - 3), day + 1)
+            }
 
 
 def test_failing_traces_become_cases_with_their_origin():

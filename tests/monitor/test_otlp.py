@@ -5,10 +5,9 @@ import random
 import subprocess
 import sys
 
-import httpx
 import pytest
 from commandline import PATIENCE_SECONDS, write
-from monitoring import NO_APOLOGY, counted_so_far, monitoring, wait_for, write_suite
+from monitoring import NO_APOLOGY, counted_so_far, http_post, monitoring, wait_for, write_suite
 from scripted_server import Answer
 
 import evaltap
@@ -80,7 +79,7 @@ def span(trace, own, parent, start, end, attributes, **more):
 def export(url, spans):
     body = gzip.compress(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode())
     headers = {"content-type": "application/json", "content-encoding": "gzip"}
-    return httpx.post(f"{url}/v1/traces", content=body, headers=headers)
+    return http_post(f"{url}/v1/traces", content=body, headers=headers)
 
 
 def test_json_spans_come_in_any_order_and_twice_and_keep_their_hex_ids():
@@ -105,6 +104,21 @@ def test_json_spans_come_in_any_order_and_twice_and_keep_their_hex_ids():
     assert live.result.traces == 1
 
 
+def test_one_span_without_text_does_not_hide_the_errors_after_it():
+    write_suite()
+    chat = {"gen_ai.operation.name": "chat"}
+    answered = chat | {"gen_ai.completion.0.content": "Here."}
+    spans = [
+        span("01", "01", "", 1, 2, answered),
+        span("02", "01", "", 1, 2, answered),
+        span("03", "01", "", 1, 2, chat),
+    ]
+    spans += [span(f"1{n}", "01", "", 1, 2, chat, status={"code": 2}) for n in range(5)]
+    with monitoring(otlp=0) as live:
+        export(live.ready["otlp"], spans)
+    assert (live.result.traffic.passed, live.result.traffic.errors) == (2, 5)
+
+
 def test_bad_spans_and_bodies_are_counted_and_spans_without_text_never_pass(monkeypatch):
     monkeypatch.setattr("evaltap.tap.proxy_server.MAX_BODY_BYTES", 10_000)
     write_suite([NO_APOLOGY], monitor={"trace_gap": 0.01})
@@ -119,7 +133,7 @@ def test_bad_spans_and_bodies_are_counted_and_spans_without_text_never_pass(monk
             ({"content-type": "application/json", "content-encoding": "gzip"}, 400),
             ({"content-type": "text/plain"}, 415),
         ):
-            assert httpx.post(f"{url}/v1/traces", content=b"\xff\xff" * 9, headers=headers).status_code == status
+            assert http_post(f"{url}/v1/traces", content=b"\xff\xff" * 9, headers=headers).status_code == status
         wait_for(lambda: counted_so_far() == 1)
     assert (live.result.scored, live.result.exit_code) == (0, 3)
     assert list(live.result.skipped.values()) == [5, 4, 1]

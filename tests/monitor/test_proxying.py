@@ -12,7 +12,7 @@ import httpx
 import openai
 import pytest
 from commandline import finish, start, write
-from monitoring import NO_APOLOGY, counted_so_far, monitoring, running, stored_bytes, wait_for, write_suite
+from monitoring import NO_APOLOGY, counted_so_far, http_post, monitoring, running, stored_bytes, wait_for, write_suite
 from scripted_server import Answer
 
 import evaltap
@@ -35,7 +35,7 @@ def chat(text, system="Be kind.", **more):
 
 
 def post(base, body, **options):
-    return httpx.post(f"{base}/chat/completions", json=body, timeout=60, **options)
+    return http_post(f"{base}/chat/completions", json=body, **options)
 
 
 def test_the_command_applies_the_optimised_variant_streams_and_stores_nothing(server):
@@ -61,7 +61,10 @@ def test_the_command_applies_the_optimised_variant_streams_and_stores_nothing(se
 def test_a_canary_gets_its_share_and_a_conversation_stays_on_one_side(server):
     write({"v.yaml": {"variants": {"new": {"system": "Be new."}, "dud": {"replace": [{"old": "zzz", "new": ""}]}}}})
     options = {"variants": "v.yaml", "variant": "dud", "canary": "new", "canary_share": 0.5, "port": 0}
-    with running(evaltap.serve_proxy, f"{server.url}/v1", **options) as live, httpx.Client() as client:
+    with (
+        running(evaltap.serve_proxy, f"{server.url}/v1", **options) as live,
+        httpx.Client(timeout=None, verify=False) as client,
+    ):
         for _ in range(80):
             body = chat("the same question")
             client.post(f"{live.ready}/chat/completions", json=body)
@@ -74,11 +77,66 @@ def test_a_canary_gets_its_share_and_a_conversation_stays_on_one_side(server):
     assert '`dud`: The variant replaces "zzz"' in live.notices[0]
 
 
+@pytest.fixture
+def halved(server):
+    """A proxy that sends half of the traffic to another model."""
+    write({"v.yaml": {"variants": {"new": {"model": "new"}}}})
+    options = {"variants": "v.yaml", "canary": "new", "canary_share": 0.5, "port": 0}
+    with running(evaltap.serve_proxy, f"{server.url}/v1", **options) as live:
+        yield live.ready
+
+
+def test_conversations_that_begin_alike_and_overlap_each_stay_on_their_side(server, halved):
+    server.script = lambda _: f"reply {len(server.requests)}"
+    with httpx.Client(base_url=halved, timeout=None, verify=False) as client:
+        replies = [client.post("/chat/completions", json=chat("hi")).json()["choices"][0]["message"] for _ in range(30)]
+        for reply in replies:
+            body = chat("hi")
+            body["messages"] += [reply, {"role": "user", "content": "and?"}]
+            client.post("/chat/completions", json=body)
+    models = [request.model for request in server.requests]
+    assert models[:30] == models[30:] and set(models) == {"m", "new"}
+
+
+@pytest.mark.parametrize("way", ["previous", "previous, in mid-stream", "conversation"])
+def test_a_conversation_that_the_server_holds_stays_on_one_side(server, halved, way):
+    went_on = threading.Event()
+    server.script = lambda _: Answer("a", between_chunks=went_on.wait)
+    with httpx.Client(base_url=halved, timeout=None, verify=False) as client:
+
+        def ask(**more):
+            return client.post("/responses", json={"model": "m", "input": "hi", **more}).json()["id"]
+
+        for number in range(30):
+            if way == "conversation":
+                ask(conversation=f"conv_{number}")
+                ask(conversation={"id": f"conv_{number}"})
+                ask(conversation=f"conv_{number}")
+            elif way == "previous":
+                ask(previous_response_id=ask(previous_response_id=ask()))
+            else:
+                with client.stream("POST", "/responses", json={"model": "m", "input": "hi", "stream": True}) as stream:
+                    events = stream.iter_lines()
+                    first = next(found[0] for line in events if (found := re.search(r"resp_\d+", line)))
+                    ask(previous_response_id=ask(previous_response_id=first))
+    went_on.set()
+    models = [request.model for request in server.requests]
+    assert models[::3] == models[1::3] == models[2::3] and set(models) == {"m", "new"}
+
+
+def test_a_reply_too_large_to_watch_still_reaches_the_app_whole(server, halved, monkeypatch):
+    monkeypatch.setattr("evaltap.tap.proxy_relay.MAX_BODY_BYTES", 1000)
+    server.script = lambda _: Answer(raw="x" * 3_000_000)
+    assert len(post(halved, chat("hi")).content) == 3_000_000
+
+
 def test_other_addresses_need_a_token_which_is_then_asked_for_and_not_passed_on(server, monkeypatch):
     with pytest.raises(evaltap.InputError, match="needs a token"):
         token_for("0.0.0.0")
     with running(evaltap.serve_proxy, server.url, port=0) as live:
         assert post(live.ready, chat("hi"), headers={"host": "shop.example"}).status_code == 403
+        for origin in ("https://shop.example", "null"):
+            assert post(live.ready, chat("hi"), headers={"origin": origin}).status_code == 403
     monkeypatch.setenv("EVALTAP_TOKEN", TOKEN)
     monkeypatch.setattr("evaltap.tap.proxy_server.MAX_BODY_BYTES", 1000)
     with running(evaltap.serve_proxy, f"{server.url}/v1", port=0) as live:
@@ -140,7 +198,10 @@ def test_a_prompts_inputs_are_read_back_and_the_canary_is_kept_apart(server):
     prompt = {"prompt": {"user": "Facts: {{ facts }}\nQ: {{ question }}\nA:"}, "model": {"name": "ollama/m"}}
     cases, variants = [{"facts": "a", "question": "b"}], {"new": {"system": "Be new."}}
     write_suite([NO_APOLOGY, {"not_contains": "{{ facts }}"}], cases, target=prompt, variants=variants)
-    with monitoring(upstream=f"{server.url}/v1", canary="new", canary_share=0.5) as live, httpx.Client() as client:
+    with (
+        monitoring(upstream=f"{server.url}/v1", canary="new", canary_share=0.5) as live,
+        httpx.Client(timeout=None, verify=False) as client,
+    ):
         for n in range(60):
             body, headers = chat("Facts: 비\nQ: 날씨?\nA:"), {"x-evaltap-trace": str(n)}
             client.post(f"{live.ready['proxy']}/chat/completions", json=body, headers=headers)

@@ -19,7 +19,7 @@ from evaltap.expand.writing import case_lines, write_cases
 from evaltap.monitor.applicable import split_checks
 from evaltap.monitor.cases import failing_cases
 from evaltap.monitor.service import Service, Sources
-from evaltap.monitor.state import load_state
+from evaltap.monitor.state import DAY_SECONDS, erase_expired, load_state
 from evaltap.monitor.status import MonitorStatus, status_of
 from evaltap.monitor.stopping import pause, run_until
 from evaltap.monitor.variants import arms_of
@@ -117,7 +117,9 @@ def monitor_suite(
                 notify("The checks have changed, so the warm-up begins again.")
             run_until(stopping, service.run(on_ready or (lambda _: None)))
             with Traffic(store.home, loaded.name, store.secrets) as traffic:
-                return status_of(loaded.name, traffic, watcher.state, watcher.problems, bool(watcher.alerts.raised))
+                return status_of(
+                    loaded.name, traffic, watcher.state, watcher.faults.values(), bool(watcher.alerts.raised)
+                )
 
 
 def monitor_status(suite: str | Path) -> MonitorStatus:
@@ -132,7 +134,7 @@ def cases_from_traffic(suite: str | Path, out: str | Path | None = None) -> list
     loaded, path = load_suite(suite), Path(out) if out else None
     has_cases = path is not None and path.is_file() and path.suffix == ".jsonl" and bool(path.read_bytes().strip())
     with _stored_traffic(loaded) as traffic:
-        cases = failing_cases(traffic, loaded.cases + (read_cases(path) if path and has_cases else []))
+        cases = failing_cases(traffic, [*loaded.cases, *(read_cases(path) if path and has_cases else [])])
     if path and cases and has_cases:
         # The earlier ones may have been given expected answers since.
         gap = b"" if path.read_bytes().endswith(b"\n") else b"\n"
@@ -162,7 +164,9 @@ def _stored_traffic(suite: Suite) -> Iterator[Traffic]:
         fix = "Give a source: --log, --upstream or --otlp."
         raise InputError(f"`{suite.name}` has not been monitored in {default_home()}.", fix)
     with Traffic(default_home(), suite.name, Secrets()) as traffic:
-        traffic.expire(time() - suite.monitor.keep_days * 86_400)
+        # The file may have been given a shorter time since the monitor last ran.
+        traffic.expire(time() - suite.monitor.keep_days * DAY_SECONDS, suite.name)
+        erase_expired(traffic)
         yield traffic
 
 

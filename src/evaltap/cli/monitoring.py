@@ -77,6 +77,8 @@ def monitor(
 
     Parameters
     ----------
+    suite
+        The suite file, or a folder with a suite.yaml.
     log
         Source: these JSON Lines files, with a trace on each line.
     follow

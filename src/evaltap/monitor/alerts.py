@@ -6,15 +6,12 @@ from time import time
 from evaltap.monitor.applicable import split_checks
 from evaltap.monitor.drift import GoldenSet
 from evaltap.monitor.observed import utc_time
-from evaltap.monitor.state import Alert, AlertKind, State, Terms
-from evaltap.stats.watching import Cusum, DropDetector, PairDetector
+from evaltap.monitor.state import LATELY, MODELS_KEPT, Alert, AlertKind, Pairing, State, Terms
+from evaltap.stats.watching import Cusum, DropDetector
 from evaltap.suite import Suite
 
 _ALERTS_KEPT = 100
-_MODELS_KEPT = 50
-_NAME_LENGTH = 100
-# After this many scored traces without one of its own, a canary has been withdrawn.
-_CANARY_GONE = 1_000
+_CANARIES_KEPT = 20
 # At a floor of 100%, no run of passes would ever outweigh a failure.
 _LEAST_USUAL = 0.001
 
@@ -37,7 +34,8 @@ class Alerts:
         checks = [check.identity for check in kept] + [suite.evidence_version or ""]
         self.has_new_checks = bool(state.checks) and state.checks != checks
         if self.has_new_checks:
-            state.drop, state.floor, state.pairs = DropDetector(), None, PairDetector.new()
+            state.drop, state.floor, state.canaries = DropDetector(), None, {}
+            state.scored_by_earlier_checks = state.scored
         usual = None if self._floor is None else max(_LEAST_USUAL, 1 - self._floor)
         if usual is None or state.floor is None or state.floor.usual != usual:
             state.floor = None if usual is None else Cusum(usual)
@@ -48,25 +46,35 @@ class Alerts:
             alert.is_open &= alert.kind not in ("model", "probe")
         self._close_recovered()
 
-    def see_outcome(self, passed: bool, canary: str | None) -> None:
+    def see_outcome(self, passed: bool, canary: str | None, *, check_broke: bool) -> None:
         state = self._state
-        if canary and canary != state.canary:
-            state.canary, state.pairs = canary, PairDetector.new()
-        state.scored_since_canary = 0 if canary else state.scored_since_canary + 1
-        if state.pairs.cusum.is_raised and state.scored_since_canary >= _CANARY_GONE:
-            state.pairs = PairDetector.new()
-        if state.canary and state.pairs.observe(passed, bool(canary)):
-            lost, pairs = state.pairs.cusum.bad, state.pairs.cusum.seen
-            message = f"It was the one to fail in {lost} of the last {pairs} pairs of traces where only one did."
-            self.raise_alert("canary", f"The canary `{state.canary}` passes less often than the rest. {message}")
+        self._compare_canaries(passed, canary)
         if not canary:
             drop = state.drop
-            if drop.observe(passed, self._warm_up) and drop.cusum:
+            # A judge's outage, learned as the usual pass rate, would hide a later drop.
+            if (drop.cusum or not check_broke) and drop.observe(passed, self._warm_up) and drop.cusum:
                 usual = 1 - drop.failures / drop.learned
                 self.raise_alert("drop", f"The pass rate has dropped from {usual:.1%}: {_passes(drop.cusum)}.")
             if state.floor and state.floor.observe(not passed):
                 self.raise_alert("floor", f"The pass rate is below {self._floor:.1%}: {_passes(state.floor)}.")
         self._close_recovered()
+
+    def _compare_canaries(self, passed: bool, canary: str | None) -> None:
+        state = self._state
+        if canary:
+            state.canary = canary
+            if canary not in state.canaries and len(state.canaries) >= _CANARIES_KEPT:
+                del state.canaries[max(state.canaries, key=lambda name: state.canaries[name].quiet)]
+            state.canaries.setdefault(canary, Pairing()).quiet = -1
+        for name, pairing in list(state.canaries.items()):
+            pairing.quiet += 1
+            cusum = pairing.detector.cusum
+            if cusum.is_raised and pairing.quiet >= LATELY:  # It has been withdrawn.
+                del state.canaries[name]
+            elif canary in (None, name) and pairing.detector.observe(passed, canary == name):
+                pairs = f"{cusum.bad} of the last {cusum.seen} pairs of traces"
+                why = f"It was the one to fail in {pairs} where only one did."
+                self.raise_alert("canary", f"The canary `{name}` passes less often than the rest. {why}", name)
 
     def see_inputs(self, inputs: dict[str, object]) -> None:
         drift, is_unfamiliar = self._state.drift, self._golden.is_unfamiliar(inputs) if self._golden else None
@@ -76,10 +84,10 @@ class Alerts:
 
     def see_model(self, asked: str, served: str) -> None:
         """An app may use several models, and they are learned in the warm-up. One name may mean only one."""
-        models, asked, served = self._state.models, asked[:_NAME_LENGTH], served[:_NAME_LENGTH]
+        models = self._state.models
         known = models.get(asked, [])
         self._state.model_sightings += 1
-        if served in known or sum(map(len, models.values())) >= _MODELS_KEPT:
+        if served in known or sum(map(len, models.values())) >= MODELS_KEPT:
             return
         if asked and known:
             self.raise_alert("model", f"The model `{asked}` now answers as `{served}`. It was `{known[-1]}`.")
@@ -93,17 +101,22 @@ class Alerts:
         if earlier != digest:
             self.raise_alert("model", f"The weights or template of `{model}` changed: {earlier[:12]} to {digest[:12]}.")
 
-    def raise_alert(self, kind: AlertKind, message: str) -> None:
-        alert = Alert(kind, message, utc_time(time()))
-        self._state.alerts = [*self._state.alerts, alert][-_ALERTS_KEPT:]
+    def raise_alert(self, kind: AlertKind, message: str, canary: str | None = None) -> None:
+        alert = Alert(kind, message, utc_time(time()), canary=canary)
+        alerts = self._state.alerts = [*self._state.alerts, alert]
+        if len(alerts) > _ALERTS_KEPT:
+            alerts.remove(min(alerts, key=lambda each: (each.is_open, each.is_unsent)))
         self.raised = [*self.raised, alert][-_ALERTS_KEPT:]
         self._announce(alert)
 
     def _close_recovered(self) -> None:
         state = self._state
-        sums = {"drop": state.drop.cusum, "floor": state.floor, "drift": state.drift, "canary": state.pairs.cusum}
+        sums = {"drop": state.drop.cusum, "floor": state.floor, "drift": state.drift}
         for alert in state.alerts:
-            if alert.is_open and alert.kind in sums:
+            if alert.is_open and alert.canary:
+                pairing = state.canaries.get(alert.canary)
+                alert.is_open = pairing is not None and pairing.detector.cusum.is_raised
+            elif alert.is_open and alert.kind in sums:
                 cusum = sums[alert.kind]
                 alert.is_open = cusum is not None and cusum.is_raised
 

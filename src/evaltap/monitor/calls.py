@@ -51,7 +51,7 @@ class CallGrouper:
 
     def take(self, event: Event) -> None:
         if isinstance(event, Passed):
-            self._intake.skip(event.reason, event.message)
+            (self._intake.lose if event.is_model_call else self._intake.skip)(event.reason, event.message)
         elif isinstance(event, Began):
             trace = self._named(event.trace)
             trace.in_flight, trace.heard_at = trace.in_flight + 1, monotonic()
@@ -59,7 +59,7 @@ class CallGrouper:
             self._take_call(event)
         while self._size > MAX_OPEN_BYTES or len(self._open) > MAX_OPEN_TRACES:
             self._forget(next(iter(self._open)))
-            self._intake.skip(CROWDED_OUT, "The oldest open trace was dropped.")
+            self._intake.lose(CROWDED_OUT, "The oldest open trace was dropped.")
 
     def sweep(self, *, stopping: bool = False) -> None:
         now = monotonic()
@@ -78,7 +78,7 @@ class CallGrouper:
         except (ValueError, AppError):
             if ended.trace:
                 self._named(ended.trace).in_flight -= 1
-            self._intake.skip("unreadable calls", f"A request to {ended.url} cannot be read.")
+            self._intake.lose("unreadable calls", f"A request to {ended.url} cannot be read.")
             return
         messages = FORMATS[call.format].messages(call.request)
         said = _last_said(messages)

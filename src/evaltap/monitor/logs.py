@@ -79,6 +79,7 @@ class Chunk(Struct):
     earlier: Bookmark | None
     traces: list[Observed] = []
     problems: list[str] = []
+    ends_in_mid_line: bool = False
 
     def mark(self, bookmarks: Bookmarks) -> None:
         others = [each for each in bookmarks.pop(self.log, []) if each not in (self.earlier, self.bookmark)]
@@ -124,9 +125,11 @@ class LogReader:
     def _was_replaced(self) -> bool:
         assert self._file
         try:
-            return not os.path.samestat(self.path.stat(), os.fstat(self._file.fileno()))
+            successor = self.path.stat()
         except FileNotFoundError:
             return False  # Its successor has not been made yet.
+        # The app goes on writing to the old file until it is told to open the new one.
+        return successor.st_size > 0 and not os.path.samestat(successor, os.fstat(self._file.fileno()))
 
     def _is_at(self, bookmark: Bookmark) -> bool:
         assert self._file
@@ -141,7 +144,7 @@ class LogReader:
         assert self._file
         if not self._is_at(self._at):  # It was emptied and begun again.
             self._log, self._at = "", Bookmark()
-        if not self._log and not self._find_place():
+        if not self._log and not self._find_place(is_growing):
             return
         while True:
             self._file.seek(start := self._at.offset)
@@ -149,19 +152,23 @@ class LogReader:
             for _ in range(_CHUNK_LINES):
                 if self._at.offset - start > _CHUNK_BYTES or not self._read_line(chunk, is_growing):
                     break
-            if self._at.offset == start:
+            if self._at.offset == start and not chunk.problems:
                 return
             self._at.last = (len(self._tail), _hash(self._tail))
             chunk.bookmark = self._marked = structs.replace(self._at)
             yield chunk
+            if chunk.ends_in_mid_line:
+                return
 
-    def _find_place(self) -> bool:
+    def _find_place(self, is_growing: bool) -> bool:
         assert self._file
         self._file.seek(0)
         if not (first := self._file.readline(MEBIBYTE)):
             return False
         if first.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in first[:4]:
             raise InputError("This log is not in UTF-8.", "Write it in UTF-8.", place=str(self.path))
+        if is_growing and len(first) < MEBIBYTE and not first.endswith(b"\n"):
+            return False  # The log is known by its first line, so that must be whole.
         self._log, self._tail, self._marked = _hash(first.strip()), b"", None
         for known in sorted(self._bookmarks.get(self._log, []), key=lambda each: each.offset):
             if self._is_at(known):
@@ -178,17 +185,22 @@ class LogReader:
         if not line or (is_growing and not line.endswith(b"\n")):
             return False
         at, text = self._at, line.removeprefix(_BOM).strip().rstrip(b"\x1a")
-        at.offset, at.line = at.offset + size, at.line + 1
-        self._tail = (line if is_too_long else self._tail + line)[-_TAIL_BYTES:]
-        place = f"{self.path}:{at.line}"
+        place = f"{self.path}:{at.line + 1}"
         if is_too_long:
             chunk.problems.append(f"{place}: The line is over the limit of {MAX_BODY_BYTES // MEBIBYTE} MiB.")
         elif text:
-            at.chain = _hash(at.chain.encode() + text)
+            chain = _hash(at.chain.encode() + text)
             try:
-                chunk.traces.append(_observed(text, at.chain, place, self._names))
+                chunk.traces.append(_observed(text, chain, place, self._names))
             except InputError as error:
                 chunk.problems.append(str(error.at(place)))
+                # The app may be in the middle of writing it, so the next reading begins with it.
+                chunk.ends_in_mid_line = not line.endswith(b"\n")
+                if chunk.ends_in_mid_line:
+                    return False
+            at.chain = chain
+        at.offset, at.line = at.offset + size, at.line + 1
+        self._tail = (line if is_too_long else self._tail + line)[-_TAIL_BYTES:]
         return True
 
 

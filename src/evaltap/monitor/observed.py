@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from evaltap.core.errors import AppError
+from evaltap.core.jsondata import as_data
 from evaltap.core.trace import Trace
 
 Source = Literal["proxy", "log", "otlp"]
@@ -35,6 +37,18 @@ class Observed(Struct, omit_defaults=True):
     # False where the app's instrumentation left the text out.
     shows_answer: bool = True
 
+    @property
+    def is_too_deep(self) -> bool:
+        """A tool's arguments are parsed out of text, so the limit on a line or a body has not held them."""
+        asked_for = [each for call in self.trace.calls for each in call.reply.tool_calls]
+        try:
+            for call in self.trace.tool_calls + asked_for:
+                as_data(call.arguments)
+                as_data(call.result)
+        except AppError:
+            return True
+        return False
+
 
 class Kept(Struct, omit_defaults=True):
     """What is stored of a scored trace. Personal data has been replaced."""
@@ -48,6 +62,7 @@ class Kept(Struct, omit_defaults=True):
 class Intake(Protocol):
     def take(self, observed: Observed) -> None: ...
     def skip(self, reason: str, detail: str, count: int = 1) -> None: ...
+    def lose(self, reason: str, detail: str, count: int = 1) -> None: ...
 
 
 def models_of(trace: Trace) -> list[tuple[str, str]]:

@@ -64,21 +64,26 @@ class OtlpListener(Listener):
             kind = request.content_type
             if kind not in (_PROTOBUF, _JSON):
                 raise Refused(415, f"Send {_PROTOBUF} or {_JSON}.")
-            document = _decode(await read_body(request), kind)
+            rejected = take_spans(await read_body(request), kind, self._take, self._intake)
         except Refused as refused:
             self._intake.skip("requests refused", f"OTLP: {refused.message}")
             return refusal(refused.status, refused.message)
-        rejected = 0
-        for sent, shared in _spans_in(document):
-            try:
-                span = _span(sent, shared, _from_base64 if kind == _PROTOBUF else _from_hex)
-            except (ValueError, TypeError, AppError, RecursionError):
-                rejected += 1
-            else:
-                self._take(span)
-        if rejected:
-            self._intake.skip("malformed spans", "A span has a missing or invalid id, time or attribute.", rejected)
         return web.Response(body=_answer(rejected, kind), content_type=kind)
+
+
+def take_spans(body: bytes, kind: str, take: Callable[[Span], None], intake: Intake) -> int:
+    """Returns how many were malformed."""
+    rejected = 0
+    for sent, shared in _spans_in(_decode(body, kind)):
+        try:
+            span = _span(sent, shared, _from_base64 if kind == _PROTOBUF else _from_hex)
+        except (ValueError, TypeError, AppError, RecursionError):
+            rejected += 1
+        else:
+            take(span)
+    if rejected:
+        intake.lose("malformed spans", "A span has a missing or invalid id, time or attribute.", rejected)
+    return rejected
 
 
 def _decode(body: bytes, kind: str) -> dict[str, Any]:

@@ -61,6 +61,9 @@ class Prober:
                     await self._probe(prompt, partial(self._ask, client, prompt))
             except (AppError, Unavailable, InputError, TimeoutError) as error:
                 self._watcher.skip("rounds of probes that failed", store.secrets.mask_text(str(error)) or "Timed out.")
+                self._watcher.fault("probe", "The last round of probes failed.")
+            else:
+                self._watcher.mend("probe")
 
     async def _probe(self, prompt: str, ask: Ask) -> None:
         known, key = self._watcher.state.probes, content_hash([self._spec.name, prompt])

@@ -2,9 +2,10 @@
 
 import os
 import re
+import sys
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct, structs
@@ -20,9 +21,9 @@ from evaltap.core.secrets import Secrets
 from evaltap.engine.loops import OwnLoop, run_blocking
 from evaltap.engine.runner import Runner, Work
 from evaltap.engine.scoring import Scoring
-from evaltap.models.judging import Judges
 from evaltap.monitor.applicable import Applicable
 from evaltap.monitor.children import Parent
+from evaltap.monitor.leaving import CleaningStream, CleaningTap
 from evaltap.monitor.observed import Kept, Observed
 from evaltap.monitor.redaction import Redactor
 from evaltap.monitor.scratch import scratch_store
@@ -32,10 +33,14 @@ from evaltap.tap import OUTSIDE, Scope
 from evaltap.tap.http import Http
 from evaltap.tap.replay import Replay
 
+if TYPE_CHECKING:
+    from evaltap.models.judging import Judges
+
 # Built-in checks load their libraries on first use, which a tight limit must not cut off.
 LEAST_CHECK_SECONDS = 2.0
 # Where cores are few, the proxy and the app come first.
 _NICENESS = 5
+_MAX_ERROR = 4_000
 
 
 class Greeting(Struct):
@@ -74,14 +79,15 @@ class Cleaner:
 def cleaned(position: int, observed: Observed, result: Result, redactor: Redactor) -> Scored:
     trace, origin = observed.trace, observed.origin
     tool_calls = [{"name": call.name, "arguments": call.arguments, "result": call.result} for call in trace.tool_calls]
-    origin = msgspec.convert(redactor.data(msgspec.to_builtins(origin)), type(origin))
-    kept = Kept(origin, redactor.data(observed.inputs), redactor.data(trace.output), redactor.data(tool_calls))
+    plain_origin, *rest = redactor.whole([msgspec.to_builtins(origin), observed.inputs, trace.output, tool_calls])
+    kept = Kept(msgspec.convert(plain_origin, type(origin)), *rest)
     if any(score.reason for score in result.scores):
-        redactor.data([observed.metadata, [call.request for call in trace.calls]])  # A reason may quote these too.
+        # A reason may quote these too.
+        redactor.data([observed.metadata, [[call.request, call.reply.text] for call in trace.calls]])
     for score in result.scores:
         score.name, score.reason = redactor.text(score.name), score.reason and redactor.reason(score.reason)
         score.value = redactor.reason(score.value) if isinstance(score.value, str) else None
-    error = result.error and redactor.reason(result.error)
+    error = result.error and redactor.reason(result.error)[:_MAX_ERROR]
     return Scored(position, Result(result.outcome, result.scores, error, result.not_run, result.flags), kept)
 
 
@@ -91,6 +97,11 @@ class _Scorer:
         self._applicable, self._cleaner = Applicable(suite), Cleaner(suite)
         self._specs = [spec for check in self._applicable.checks for spec in check.judges]
         self._runner, self._http = Runner(OwnLoop()), Http()
+        self._tap: CleaningTap | None = None
+
+    def clean_what_leaves(self, stack: ExitStack) -> None:
+        if self._suite.evidence or any(check.runs_user_code for check in self._applicable.checks):
+            self._tap = CleaningTap(stack.enter_context(scratch_store(self._scratch)), self._cleaner)
 
     def require_keys(self) -> None:
         with ExitStack() as stack:
@@ -112,14 +123,16 @@ class _Scorer:
                         running -= 1
                         self._answer(ended)
 
-    def _judges(self, stack: ExitStack) -> Judges | None:
+    def _judges(self, stack: ExitStack) -> "Judges | None":
         if not self._specs:
             return None
+        from evaltap.models.judging import Judges
+
         store = stack.enter_context(scratch_store(self._scratch))
         return Judges(store, self._http, Replay(store.replies, "monitor"), self._specs, identities=[])
 
-    def _work(self, position: int, observed: Observed, judges: Judges | None) -> Work:
-        """Checks see the trace as it was, or one for leaked data would pass. Only a judge's question is cleaned."""
+    def _work(self, position: int, observed: Observed, judges: "Judges | None") -> Work:
+        """Checks see the trace as it was, or one for leaked data would pass. What a model is asked is cleaned."""
         case = Case(observed.id, observed.inputs, metadata=observed.metadata)
         context, redactor = Context(case, observed.trace), self._cleaner()
         clock = Clock(max(self._suite.timeout, LEAST_CHECK_SECONDS))
@@ -127,7 +140,8 @@ class _Scorer:
             context.ask = partial(_ask, judges, Scope(case.id, 0, clock), redactor)
         checks = self._applicable.checks_for(case, observed.shows_calls)
         scoring = Scoring(context, checks, self._applicable.evidence(), clock)
-        return Work(scoring, OUTSIDE, clock, False, (position, observed, scoring, redactor))
+        scope = self._tap.scope_with(redactor) if self._tap else OUTSIDE
+        return Work(scoring, scope, clock, False, (position, observed, scoring, redactor))
 
     def _answer(self, work: Work) -> None:
         position, observed, scoring, redactor = work.owner
@@ -135,21 +149,25 @@ class _Scorer:
         self._parent.send(to_json(cleaned(position, observed, result, redactor)))
 
 
-async def _ask(judges: Judges, scope: Scope, redactor: Redactor, spec: Any, question: Question) -> Any:
+async def _ask(judges: "Judges", scope: Scope, redactor: Redactor, spec: Any, question: Question) -> Any:
     system, user = redactor.text(question.system), redactor.text(question.user)
     return await judges.ask(scope, spec, structs.replace(question, system=system, user=user))
 
 
-def _serve(parent: Parent) -> None:
+def _serve(parent: Parent, stack: ExitStack) -> None:
     greeting = parent.receive(Greeting)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     try:
+        # Before the user's code is loaded, since a logger keeps the stream that it was made with.
+        sys.stdout = sys.stderr = printed = CleaningStream(sys.stderr)
         suite = load_suite(greeting.suite)
+        printed.new_redactor = Cleaner(suite)
         if [check.identity for check in suite.checks] != greeting.identities:
             raise InputError("The suite's checks have changed since the monitor began.", "Start it again.")
         scorer = _Scorer(suite, parent, greeting.scratch)
         scorer.require_keys()
+        scorer.clean_what_leaves(stack)
     except InputError as error:
         greeting.error = str(error)
     parent.send(to_json(greeting))
@@ -158,5 +176,6 @@ def _serve(parent: Parent) -> None:
 
 
 if __name__ == "__main__":
-    _serve(Parent())
+    with ExitStack() as lasting:
+        _serve(Parent(), lasting)
     os._exit(0)  # A check may have left threads behind.

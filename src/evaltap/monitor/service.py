@@ -53,7 +53,7 @@ class Service:
         self._calls = CallGrouper(watcher, watcher.names, suite.monitor)
         self._spans = SpanGrouper(watcher, watcher.names, suite.monitor)
         self._webhook = Webhook(webhook, suite.name, self._http) if webhook else None
-        watcher.has_webhook = self._webhook is not None
+        watcher.state.terms.has_webhook = self._webhook is not None
         try:
             self._prober = Prober(suite.monitor.probes, watcher, self._http) if suite.monitor.probes else None
         except InputError as error:
@@ -106,8 +106,9 @@ class Service:
     def _note_failure(self, task: asyncio.Task[None]) -> None:
         """It is raised at the end. Until then a proxy goes on serving the app."""
         if not task.cancelled() and (error := task.exception()):
+            self._watcher.fault("monitor", message := f"Part of the monitor failed: {type(error).__name__}.")
             if self._proxy:
-                self._watcher.notify(f"Part of the monitor has failed, and the proxy goes on: {type(error).__name__}.")
+                self._watcher.notify(f"{message} The proxy goes on.")
             else:
                 self._stop.set()
 
@@ -148,7 +149,7 @@ class Service:
             for notice in report.notices:
                 watcher.notify(notice)
             if report.dropped:
-                watcher.skip("calls served but not watched", "The monitor is slower than the traffic.", report.dropped)
+                watcher.lose("calls served but not watched", "The monitor is slower than the traffic.", report.dropped)
             watcher.faults |= {arm.problem: arm.problem for arm in report.arms if arm.problem}
 
     async def _stop_proxy(self, hearing: asyncio.Task[None]) -> None:

@@ -55,7 +55,7 @@ class SpanGrouper:
         self._size += span.size + _SPAN_OVERHEAD
         while self._size > MAX_OPEN_BYTES or len(self._open) > MAX_OPEN_TRACES:
             self._size -= self._open.pop(next(iter(self._open))).size
-            self._intake.skip(CROWDED_OUT, "The oldest open trace was dropped.")
+            self._intake.lose(CROWDED_OUT, "The oldest open trace was dropped.")
 
     def sweep(self, *, stopping: bool = False) -> None:
         now = monotonic()

@@ -1,8 +1,7 @@
 """A suite's production traffic in numbers. Rates are fractions and intervals are 95%."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from time import time
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
@@ -10,9 +9,11 @@ from msgspec import Struct
 from evaltap.core.check import check_name
 from evaltap.core.score import Result
 from evaltap.core.summary import Counts, Interval
+from evaltap.core.words import counted
 from evaltap.engine.failures import kind_of, reasons_of
 from evaltap.monitor.applicable import LEFT_OUT
-from evaltap.monitor.state import Alert, State, load_state
+from evaltap.monitor.observed import utc_time
+from evaltap.monitor.state import LATELY, MODELS_KEPT, Alert, State, erase_expired, load_state
 from evaltap.stats.numeric import percentiles
 from evaltap.stats.rates import wilson
 from evaltap.stats.watching import difference_interval
@@ -62,6 +63,8 @@ class MonitorStatus(Struct, kw_only=True):
     traces: int
     scored: int
     skipped: dict[str, int]
+    # When the latest trace was stored.
+    latest: str | None
     # The rest of the figures are of the latest traces that are stored. These leave out a canary's.
     traffic: Slice
     canary: Canary | None
@@ -83,16 +86,15 @@ class MonitorStatus(Struct, kw_only=True):
 
 def stored_status(name: str, traffic: Traffic) -> MonitorStatus:
     """From the store alone, once expired traces are erased."""
-    state = load_state(traffic)
-    if state.terms.keep_days:
-        traffic.expire(time() - state.terms.keep_days * 86_400)
-    return status_of(name, traffic, state)
+    erase_expired(traffic)
+    return status_of(name, traffic, load_state(traffic))
 
 
 def status_of(
     name: str, traffic: Traffic, state: State, faults: Iterable[str] = (), alerted: bool = False
 ) -> MonitorStatus:
-    rows, scored = traffic.latest(WINDOW), traffic.latest(WINDOW, scored=True)
+    rows = traffic.latest(WINDOW)
+    scored = traffic.latest(min(WINDOW, state.scored - state.scored_by_earlier_checks), scored=True)
     rest = [row for row in scored if not row.canary]
     results = [msgspec.json.decode(row.result or b"", type=Result) for row in rest]
     checks, drop = _checks(results), state.drop
@@ -101,6 +103,7 @@ def status_of(
         traces=state.traces,
         scored=state.scored,
         skipped=state.skipped,
+        latest=utc_time(rows[0].stored) if rows else None,
         traffic=_slice([row for row in rows if not row.canary], rest),
         canary=_canary(state.canary, rows, scored) if state.canary else None,
         checks=checks,
@@ -111,7 +114,7 @@ def status_of(
         usual_pass_rate=1 - drop.failures / drop.learned if drop.cusum else None,
         models=sorted({model for known in state.models.values() for model in known}),
         alerts=state.alerts,
-        problems=list(faults),
+        problems=list(dict.fromkeys([*faults, *_troubles(state)])),
     )
     if alerted or any(alert.is_open for alert in state.alerts):
         status.exit_code = 1
@@ -121,15 +124,26 @@ def status_of(
     return status
 
 
+def _troubles(state: State) -> Iterator[str]:
+    """Earlier good figures must not stand in for a monitor that has stopped working."""
+    yield from (fault.message for fault in state.faults.values() if state.scored - fault.scored < LATELY)
+    if state.uptake.lost > state.uptake.used > 0:
+        yield "Most of the latest traffic could not be read or scored."
+    if state.terms.has_webhook and (unsent := sum(alert.is_unsent for alert in state.alerts)):
+        yield f"The webhook has yet to take {counted(unsent, 'alert')}."
+
+
 def _doubt(status: MonitorStatus, floor: float | None) -> str | None:
     """Why the pass rate cannot be called healthy, although it has raised no alert."""
     rate, interval, is_warm = status.traffic.pass_rate, status.traffic.interval, status.usual_pass_rate is not None
     if rate is None or interval is None:
-        return "No trace has been scored."
+        return "No stored trace has been scored by these checks." if status.scored else "No trace has been scored."
     if not any(counts.passed or counts.failed for counts in status.checks.values()):
         return "No check has graded a trace."
     if floor is not None and (interval[1] if is_warm else rate) < floor:
         return f"The pass rate of the latest traces is below {floor:.1%}, though no alert is open."
+    if floor is None and is_warm and not rate:
+        return "No trace has passed, so the pass rate cannot drop."
     if floor is None and not is_warm:
         return "A low pass rate would raise no alert yet. Wait for the warm-up, or set `min_pass_rate` under `monitor`."
     return None
@@ -211,6 +225,8 @@ def _unwatched(state: State) -> dict[str, str]:
         unwatched["drop"] = f"the warm-up has had {state.drop.learned:,} of its {terms.warm_up:,} scored traces"
     if terms.drift_problem:
         unwatched["drift"] = terms.drift_problem
+    if sum(map(len, state.models.values())) >= MODELS_KEPT:
+        unwatched["model"] = f"{MODELS_KEPT} models have answered, and no more are remembered"
     if terms.has_probes and (varying := list(state.probes.values()).count(None)):
         unwatched["probe"] = f"the answers to {varying} of the probes vary"
     return unwatched

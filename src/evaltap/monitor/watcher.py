@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
-from functools import partial
+from functools import lru_cache, partial
 from math import inf
 from pathlib import Path
 from time import monotonic, time
@@ -22,7 +22,7 @@ from evaltap.monitor.logs import Chunk
 from evaltap.monitor.observed import Observed
 from evaltap.monitor.scorer import Scorer
 from evaltap.monitor.scorer_process import Cleaner, Scored
-from evaltap.monitor.state import Alert, load_state
+from evaltap.monitor.state import DAY_SECONDS, Alert, Fault, erase_expired, load_state
 from evaltap.store.traffic import Traffic, TrafficRow
 from evaltap.suite import Suite
 from evaltap.tap.proxy_arms import drawn
@@ -36,6 +36,8 @@ _SAMPLE_WITH_A_JUDGE = 0.1
 _MAX_WAITING, _MAX_WAITING_BYTES = 5_000, 64 * MEBIBYTE
 _MAX_UNSAVED, _MAX_UNSAVED_BYTES = 50_000, 64 * MEBIBYTE
 _BATCH = 100
+_TEXT_MEMORY = 20
+_NAME_LENGTH = 100
 # Of each kind of trouble, the first few are told at once, and after that one a minute.
 _TOLD_AT_ONCE, _QUIET_SECONDS = 5, 60
 _CAPTURE = (
@@ -62,9 +64,10 @@ class Watcher:
         self.state = load_state(self._reader)
         if reset:
             self.state = self.state.afresh()
-        self.has_webhook = False
-        self._spans_have_text = True
-        self._has_skipped = self._has_scored = False
+        # How many more of the latest answers came with their text than without.
+        self._text_balance = 0
+        self._has_scored = False
+        self._clean_name = lru_cache(256)(lambda name: self._cleaner().text(name)[:_NAME_LENGTH])
         self.alerts = Alerts(suite, self.state, GoldenSet(suite.cases, self.names.main), self._announce)
         has_judge = any(check.judges for check in split_checks(suite)[0])
         self.sample = suite.monitor.sample or (_SAMPLE_WITH_A_JUDGE if has_judge else 1.0)
@@ -86,18 +89,26 @@ class Watcher:
             traffic.close()
 
     @property
-    def problems(self) -> list[str]:
-        """Earlier sessions' good figures must not stand in for traffic that could not be read."""
-        unread = ["Traffic came, and none of it could be scored."] * (self._has_skipped and not self._has_scored)
-        return [*self.faults.values(), *unread]
-
-    @property
     def is_idle(self) -> bool:
         return not self._waiting
 
+    def fault(self, kind: str, message: str) -> None:
+        """This session can give no verdict, nor can a report for a while. `message` must quote no trace."""
+        self.faults[kind], self.state.faults[kind] = message, Fault(message, self.state.scored)
+
+    def mend(self, kind: str) -> None:
+        self.faults.pop(kind, None)
+        self.state.faults.pop(kind, None)
+
+    def lose(self, reason: str, detail: str, count: int = 1) -> None:
+        """Skip what would have been traces."""
+        self.state.uptake.add(lost=count)
+        self.skip(reason, detail, count)
+
     def skip(self, reason: str, detail: str, count: int = 1) -> None:
         total = self.state.skipped[reason] = self.state.skipped.get(reason, 0) + count
-        self._has_skipped |= reason != REPEATED
+        if reason != REPEATED and not self._has_scored:
+            self.state.faults["unread"] = Fault("Traffic came, and none of it could be scored.", self.state.scored)
         self.tell(reason, f"{detail} ({reason[0].upper()}{reason[1:]}: {total:,}.)")
 
     def tell(self, kind: str, message: str, at_once: int = _TOLD_AT_ONCE) -> None:
@@ -112,7 +123,7 @@ class Watcher:
             return
         if len(self._waiting) >= _MAX_WAITING or self._waiting_bytes > _MAX_WAITING_BYTES:
             self._record(sampled.row)
-            self.skip(BEHIND, "Scoring is slower than the traffic. Lower `sample`.")
+            self.lose(BEHIND, "Scoring is slower than the traffic. Lower `sample`.")
         else:
             self._waiting.append(sampled)
             self._waiting_bytes += len(sampled.body)
@@ -125,7 +136,7 @@ class Watcher:
             async for position, scored in results:
                 self._record_scored(batch[position].row, scored)
         for problem in chunk.problems:
-            self.skip("malformed log lines", problem)
+            self.lose("malformed log lines", problem)
         chunk.mark(self.state.bookmarks)
         if len(self._unsaved) > _MAX_UNSAVED / 10 or self._unsaved_bytes > _MAX_UNSAVED_BYTES / 10:
             await self.save()
@@ -144,13 +155,13 @@ class Watcher:
                             self._waiting_bytes -= len(batch[position].body)
                             self._record_scored(batch[position].row, scored)
                 except InputError as error:
-                    self.faults["scoring"] = f"The checks cannot be run. {error}"
+                    self.fault("scoring", f"The checks cannot be run. {error}")
                     self.give_up_waiting("traces not scored because the checks cannot be run", str(error))
                     await asyncio.sleep(_QUIET_SECONDS)
 
     def give_up_waiting(self, reason: str, detail: str) -> None:
         if self._waiting:
-            self.skip(reason, detail, len(self._waiting))
+            self.lose(reason, detail, len(self._waiting))
         while self._waiting:
             self._record(self._waiting.popleft().row)
         self._waiting_bytes = 0
@@ -165,7 +176,7 @@ class Watcher:
                 await asyncio.to_thread(self._write, rows, state, expire)
                 self._saved_state = state
             except StoreError as error:
-                self.faults["store"] = str(error)
+                self.fault("store", str(error))
                 self.skip(NOT_STORED, str(error), len(rows))
             self._in_hand.difference_update(row.id for row in rows)
 
@@ -173,9 +184,11 @@ class Watcher:
         # A connection whose write failed is not used again: it would try the same write first.
         writer, self._writer = self._writer or self._open_traffic(), None
         try:
-            if expire:
-                writer.expire(time() - self.suite.monitor.keep_days * 86_400)
+            if expire:  # First, since it may make room on a full disk.
+                writer.expire(time() - self.suite.monitor.keep_days * DAY_SECONDS, self.suite.name)
             writer.save(rows, state)
+            if expire:
+                erase_expired(writer)
         except StoreError:
             writer.close()
             raise
@@ -191,16 +204,21 @@ class Watcher:
         if not observed.inputs and trace.error is None and observed.shows_answer and "inputs" not in self._told:
             where = origin.place or f"A trace by {origin.source}"
             self.tell("inputs", f"{where} has no `{self.names.main}`, so it can neither show drift nor become a case.")
-        origin.canary = origin.canary and self._cleaner().text(origin.canary)[:100]
+        origin.canary = origin.canary and self._clean_name(origin.canary[: 10 * _NAME_LENGTH])
         for asked, served in () if origin.canary else observed.models:
-            self.alerts.see_model(asked, served)
+            self.alerts.see_model(*(self._clean_name(name[: 10 * _NAME_LENGTH]) for name in (asked, served)))
         row = TrafficRow(observed.id, 0, origin.canary, trace.error is not None, trace.seconds, observed.tokens)
         # Scoring only the errors of an app that sends no text would make its pass rate nought.
         if trace.error is None and origin.source == "otlp":
-            self._spans_have_text = observed.shows_answer
-        if origin.source == "otlp" and not self._spans_have_text:
-            self.skip(NO_TEXT, _CAPTURE)
-        elif drawn(observed.id, self.sample):
+            balance = self._text_balance + (1 if observed.shows_answer else -1)
+            self._text_balance = max(-_TEXT_MEMORY, min(_TEXT_MEMORY, balance))
+        if origin.source == "otlp" and not (observed.shows_answer if trace.error is None else self._text_balance >= 0):
+            self.lose(NO_TEXT, _CAPTURE)
+        elif not drawn(observed.id, self.sample):
+            self.state.uptake.add(used=1)
+        elif observed.is_too_deep:
+            self.lose("traces not scored because they are nested too deeply", "A tool's arguments are over the limit.")
+        else:
             return _Sampled(row, to_json(observed))
         self._record(row)
         return None
@@ -209,18 +227,23 @@ class Watcher:
         try:
             return trace_id in self._in_hand or self._reader.has(trace_id)
         except StoreError as error:
-            self.faults["store"] = str(error)
+            self.fault("store", str(error))
             return False
 
     def _record_scored(self, row: TrafficRow, scored: Scored) -> None:
-        result = scored.result
-        self.state.scored, self._has_scored = self.state.scored + 1, True
+        result, state = scored.result, self.state
+        if not self._has_scored:
+            state.faults = {kind: fault for kind, fault in state.faults.items() if kind in self.faults}
+        state.scored, self._has_scored = state.scored + 1, True
+        state.uptake.add(used=1)
         self.alerts.see_inputs(scored.kept.inputs)
-        self.alerts.see_outcome(result.outcome == "passed", row.canary)
+        check_broke = result.outcome == "error" and result.error is None
+        self.alerts.see_outcome(result.outcome == "passed", row.canary, check_broke=check_broke)
         for score in result.scores:
             if score.status == "error":
-                self.faults["check"] = message = f"The check `{score.name}` broke: {score.reason[:300]}"
-                self.tell("check", message, at_once=1)
+                # The reason may quote the trace, and the state outlasts that.
+                self.fault("check", f"The check `{score.name}` broke.")
+                self.tell("check", f"The check `{score.name}` broke: {score.reason[:300]}", at_once=1)
             elif score.status == "skipped" and score.reason.startswith(LEFT_OUT) and score.check not in self._told:
                 self.tell(score.check, f"`{score.name}` is {score.reason}.")
         self._record(row._replace(outcome=result.outcome, result=self._encode(result), body=self._encode(scored.kept)))
@@ -238,5 +261,5 @@ class Watcher:
         return self._secrets.mask(to_json(value))
 
     def _announce(self, alert: Alert) -> None:
-        alert.message, alert.is_unsent = self._cleaner().text(alert.message), self.has_webhook
+        alert.message, alert.is_unsent = self._cleaner().text(alert.message), self.state.terms.has_webhook
         self.notify(f"Alert: {alert.message}")

@@ -26,6 +26,8 @@ def monitor_blocks(status: "MonitorStatus") -> Iterator[Block]:
     if status.failures:
         rows = [[f"{each.count:,}", each.check, preview(each.example, 120)] for each in status.failures]
         yield Table(["Times", "Check", "Reason"], rows, right=(0,))
+    if status.latest:
+        yield Line(f"The latest trace was stored at {status.latest}.", "dim")
     if status.models:
         yield Line(f"Models: {', '.join(status.models)}", "dim")
     for name, why in status.left_out.items():

@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from evaltap.core.limits import MEBIBYTE
 from evaltap.core.secrets import Secrets
 from evaltap.store.database import Database
 
@@ -23,6 +24,7 @@ _MIGRATIONS = [
     """
 ]
 _PAGE = 500
+_REBUILT_BYTES = 32 * MEBIBYTE
 
 
 class TrafficRow(NamedTuple):
@@ -69,6 +71,10 @@ class Traffic:
             (body for (body,) in self._database.read("SELECT body FROM states WHERE suite = ?", self._suite)), None
         )
 
+    def all_states(self) -> list[tuple[str, bytes]]:
+        """Other suites' too, each with its name."""
+        return self._database.read("SELECT suite, body FROM states")
+
     def has(self, trace_id: str) -> bool:
         return bool(self._database.read("SELECT 1 FROM traces WHERE suite = ? AND id = ?", self._suite, trace_id))
 
@@ -78,9 +84,14 @@ class Traffic:
         insert = "INSERT OR IGNORE INTO traces VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         self._database.commit(insert, ((self._suite, *row) for row in rows))
 
-    def expire(self, before: float) -> None:
-        if self._database.read("SELECT 1 FROM traces WHERE suite = ? AND stored < ? LIMIT 1", self._suite, before):
-            self._database.commit("DELETE FROM traces WHERE suite = ? AND stored < ?", [(self._suite, before)])
+    def expire(self, before: float, suite: str) -> None:
+        if self._database.read("SELECT 1 FROM traces WHERE suite = ? AND stored < ? LIMIT 1", suite, before):
+            self._database.commit("DELETE FROM traces WHERE suite = ? AND stored < ?", [(suite, before)])
+            # A row that SQLite once moved may have left a copy beside its old neighbours. In a busy store those
+            # expire soon after it, and a quiet one is small enough to rebuild.
+            if self._database.path.stat().st_size <= _REBUILT_BYTES:
+                with self._database.connection() as connection:
+                    connection.executescript("PRAGMA temp_store = MEMORY; VACUUM")
             self._database.read("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def latest(self, limit: int, *, scored: bool = False) -> list[TrafficRow]:

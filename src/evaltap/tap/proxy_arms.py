@@ -2,16 +2,21 @@
 
 import re
 from collections import OrderedDict
+from collections.abc import Callable
 from random import random
 from typing import Any
 
 from msgspec import Struct
 
 from evaltap.core.jsondata import content_hash
+from evaltap.core.trace import Reply
 from evaltap.core.variant import Variant
-from evaltap.wire import Format
+from evaltap.wire import Format, Message
+from evaltap.wire.fields import mapping, string
 
-_REMEMBERED = 20_000
+_REMEMBERED = 60_000
+# A response's id is within this many bytes of its start.
+ID_REACH = 2_000
 _RESPONSE_ID = re.compile(rb'"id":\s*"(resp_[\w-]{1,200})"')
 
 
@@ -45,16 +50,30 @@ class CanaryDraw:
             return drawn(("canary", trace), self._share)
         if isinstance(previous := request.get("previous_response_id"), str):
             return self._by_opening.get(previous, False)
+        if conversation := string(mapping(given := request.get("conversation")).get("id", given)):
+            return drawn(("canary", conversation), self._share)
         messages = format.messages(request)
-        opening = hash(next((message.text for message in messages if message.role == "user"), ""))
+        opening = _opening(messages)
+        if replies := [message for message in messages if message.role == "assistant"]:
+            # By the first reply too, since many conversations begin with the same words. The app may have edited it.
+            start = _start(opening, replies[0])
+            keys: list[object] = [("later", start), start, opening] if len(replies) > 1 else [start, opening]
+            known = next((self._by_opening[key] for key in keys if key in self._by_opening), None)
+            return self._remember(("later", start), random() < self._share if known is None else known)
         # Drawn afresh for each conversation. By its text, a common question would always fall on one side.
-        is_new = not any(message.role in ("assistant", "tool") for message in messages)
-        known = None if is_new else self._by_opening.get(opening)
-        return self._remember(opening, random() < self._share if known is None else known)
+        return self._remember(opening, random() < self._share)
 
-    def follow(self, reply: bytes, is_canary: bool) -> None:
+    def follow_reply(
+        self, format: Format, request: dict[str, Any], reply: Callable[[], Reply], is_canary: bool
+    ) -> None:
+        """Only a conversation's first reply is read."""
+        messages = format.messages(request)
+        if not any(message.role == "assistant" for message in messages):
+            self._remember(_start(_opening(messages), reply()), is_canary)
+
+    def follow_id(self, reply: bytes | bytearray, is_canary: bool) -> None:
         """The Responses API may go on from a reply's id alone."""
-        if found := _RESPONSE_ID.search(reply, 0, 2_000):
+        if found := _RESPONSE_ID.search(reply, 0, ID_REACH):
             self._remember(found[1].decode(), is_canary)
 
     def _remember(self, key: object, is_canary: bool) -> bool:
@@ -63,3 +82,11 @@ class CanaryDraw:
         if len(self._by_opening) > _REMEMBERED:
             self._by_opening.popitem(last=False)
         return is_canary
+
+
+def _opening(messages: list[Message]) -> int:
+    return hash(next((message.text for message in messages if message.role == "user"), ""))
+
+
+def _start(opening: int, first: Message | Reply) -> int:
+    return hash((opening, first.text.strip(), *(call.id for call in first.tool_calls)))

@@ -133,12 +133,16 @@ class Relay:
         except aiohttp.ClientError:
             chunk = None
         if self._exchange and not self._exchange.ended:
-            self._received += chunk or b""
-            if len(self._received) > MAX_BODY_BYTES:
+            if not self._keep(self._exchange, chunk or b""):
                 chunk = None
             if not chunk or reply.content.at_eof():
                 self._tap.finish(self._exchange, self._raw(reply))
         return chunk
+
+    def _keep(self, exchange: Exchange, chunk: bytes) -> bool:
+        """Returns whether the reply may go on."""
+        self._received += chunk
+        return len(self._received) <= MAX_BODY_BYTES
 
     def _give_up(self) -> None:
         if self._exchange is None or self._exchange.ended:

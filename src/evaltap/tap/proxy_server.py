@@ -97,13 +97,14 @@ def admit(request: web.BaseRequest, token: str | None) -> tuple[str, str]:
     if not path.startswith("/"):
         raise Refused(400, "This is no forward proxy. Use its address as the base URL.")
     if token is None:
-        # A web page can point its own name at 127.0.0.1.
+        # A web page can point its own name at 127.0.0.1, or post there from where it is.
+        origin = request.headers.get("origin", "")
         try:
-            is_ours = is_local(f"http://{request.host}")
+            is_ours = is_local(f"http://{request.host}") and origin != "null" and is_local(origin)
         except ValueError:
             is_ours = False
         if not is_ours:
-            raise Refused(403, f"Without {TOKEN_VARIABLE}, only a local name leads here.")
+            raise Refused(403, f"Without {TOKEN_VARIABLE}, only a local name or a local page leads here.")
         return "", path
     first, slash, rest = path[1:].partition("/")
     if compare_digest(first.encode(errors="replace"), token.encode()):

@@ -1,7 +1,9 @@
 """The proxy as a long-lived service in front of one model server. It stores nothing."""
 
 from collections.abc import Callable
+from functools import partial
 from time import monotonic, time
+from typing import Any
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -9,16 +11,16 @@ from msgspec import Struct
 
 from evaltap import wire
 from evaltap.core.errors import InputError
-from evaltap.core.jsondata import content_hash, to_json
+from evaltap.core.jsondata import content_hash, to_json, valid_text
 from evaltap.core.secrets import Secrets
 from evaltap.core.urls import public_url
 from evaltap.tap.exchange import Exchange, RawReply
 from evaltap.tap.http import Http
-from evaltap.tap.proxy_arms import Arm, CanaryDraw
+from evaltap.tap.proxy_arms import ID_REACH, Arm, CanaryDraw
 from evaltap.tap.proxy_relay import TRACE_HEADER, Relay
 from evaltap.tap.proxy_server import TOKEN_VARIABLE, ProxyServer, Refused, admit, read_body, refusal, token_for
-from evaltap.tap.proxy_upstreams import upstream_at
-from evaltap.tap.tap import with_ending as with_ending
+from evaltap.tap.proxy_upstreams import Upstream, upstream_at
+from evaltap.tap.tap import with_ending
 from evaltap.wire.body import parse
 
 # By this many calls, a variant that has not applied probably never will.
@@ -64,6 +66,7 @@ class Passed(Struct, tag=True):
 
     reason: str
     message: str
+    is_model_call: bool = True
 
 
 Event = Began | Ended | Passed
@@ -99,31 +102,32 @@ class StandingProxy(ProxyServer):
             body = await read_body(request)
         except Refused as refused:
             if self._observe:
-                self._observe(Passed("requests refused", refused.message))
+                self._observe(Passed("requests refused", refused.message, is_model_call=False))
             return refusal(refused.status, refused.message)
         url = self._upstream.origin + path
-        exchange, call = self._begin(request, url, body) if request.method == "POST" else (None, None)
-        recorder = _Recorder(call, request, self._upstream.url, self._end)
-        return await self._carry(Relay(recorder, None, exchange, request, self._upstream, prefix), url, body)
+        recorder = _Recorder(request, self._upstream.url, self._observe, self._draw if self._plan.canary else None)
+        exchange = self._begin(request, url, body, recorder) if request.method == "POST" else None
+        return await self._carry(_LiveRelay(recorder, exchange, request, self._upstream, prefix), url, body)
 
-    def _begin(self, request: web.BaseRequest, url: str, body: bytes) -> tuple[Exchange | None, Ended | None]:
+    def _begin(self, request: web.BaseRequest, url: str, body: bytes, recorder: "_Recorder") -> Exchange | None:
         """Whatever cannot be read or rewritten goes on untouched."""
         plan, parts = self._plan, urlsplit(url)
         if not wire.may_be_model_call(parts.path):
-            return None, None
+            return None
         try:
             sent = parse(body)
         except ValueError:
-            return None, None
+            return None
         format = wire.detect(parts.path, sent) if isinstance(sent, dict) else None
         if format is None and isinstance(sent, dict) and wire.looks_like_model_call(parts.path, sent):
             self._meet_unknown(url)
         if format is None or format.is_embedding:
-            return None, None
+            return None
         trace = _trace_of(request)
         arm = plan.canary if plan.canary and self._draw.is_canary(format, sent, trace) else plan.rest
         # An ended exchange is passed through without being kept in memory.
-        exchange = Exchange(url, ended=self._observe is None and plan.canary is None)
+        exchange = Exchange(url, format=format, ended=self._observe is None and plan.canary is None)
+        recorder.sent = sent if plan.canary and not trace else None
         try:
             path, sent, applied = format.rewrite(parts.path, sent, arm.variant) if arm.variant else ("", sent, None)
             if applied:
@@ -136,8 +140,9 @@ class StandingProxy(ProxyServer):
         canary = arm.name if arm is plan.canary else None
         # OpenAI's and Anthropic's SDKs send this.
         is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-        call = Ended(format.name, public_url(exchange.url), exchange.body or body, time(), trace, canary, is_retry)
-        return exchange, call
+        url, body = public_url(exchange.url), exchange.body or body
+        recorder.call = Ended(format.name, url, body, time(), trace, canary, is_retry)
+        return exchange
 
     def _count(self, arm: Arm, applied: frozenset[str]) -> None:
         arm.calls += 1
@@ -154,21 +159,35 @@ class StandingProxy(ProxyServer):
             self._notify(message)
         self._has_met_unknown = True
 
-    def _end(self, call: Ended) -> None:
-        if self._plan.canary and call.format == "openai-responses":
-            self._draw.follow(call.reply, call.canary is not None)
-        if self._observe:
-            self._observe(call)
-
 
 class _Recorder:
     """Of one request."""
 
-    def __init__(self, call: Ended | None, request: web.BaseRequest, base: str, end: Callable[[Ended], None]) -> None:
-        self._call, self._request, self._base, self._end = call, request, base, end
+    def __init__(
+        self, request: web.BaseRequest, base: str, observe: Callable[[Event], None] | None, draw: CanaryDraw | None
+    ) -> None:
+        self._request, self._base, self._observe, self._draw = request, base, observe, draw
         self._sent_at = monotonic()
+        self.call: Ended | None = None
+        # The app's own request, if its messages are all that ties it to the next.
+        self.sent: dict[str, Any] | None = None
+
+    def begin_reply(self, start: bytes | bytearray) -> None:
+        """The app may make its next call before a stream has ended."""
+        if self._draw and self.call and self.call.format == "openai-responses":
+            self._draw.follow_id(start, self.call.canary is not None)
+
+    def let_go(self, exchange: Exchange) -> None:
+        exchange.ended = True
+        if self._observe:
+            self._observe(Passed("calls with an oversized reply", "It went on to the app unread."))
 
     def finish(self, exchange: Exchange, raw: RawReply) -> RawReply:
+        if not exchange.ended and self._draw and self.call and exchange.format:
+            self.begin_reply(raw.body)
+            if self.sent:
+                read = partial(exchange.format.read_reply, raw.status, raw.body)
+                self._draw.follow_reply(exchange.format, self.sent, read, self.call.canary is not None)
         self._record(exchange, raw.status, raw.body, None)
         return raw
 
@@ -179,16 +198,36 @@ class _Recorder:
         self._record(exchange, 0, b"", message)
 
     def _record(self, exchange: Exchange, status: int, reply: bytes, error: str | None) -> None:
-        if exchange.ended or (call := self._call) is None:
+        had_ended, exchange.ended = exchange.ended, True
+        if had_ended or self._observe is None or (call := self.call) is None:
             return
-        exchange.ended = True
         # This request's keys alone: a list of all that were ever seen would grow without end.
         secrets = Secrets()
-        secrets.add_request(exchange.url, self._request.headers)
+        # A header that is not UTF-8 could not be encoded.
+        secrets.add_request(exchange.url, {name: valid_text(text) for name, text in self._request.headers.items()})
         secrets.add_request(self._base, {})
         call.request, call.reply = secrets.mask(call.request), secrets.mask(reply)
         call.seconds, call.status, call.error = monotonic() - self._sent_at, status, error
-        self._end(call)
+        self._observe(call)
+
+
+class _LiveRelay(Relay):
+    """Never cuts off a reply that the app would have had without us."""
+
+    def __init__(
+        self, recorder: _Recorder, exchange: Exchange | None, request: web.BaseRequest, upstream: Upstream, prefix: str
+    ) -> None:
+        super().__init__(recorder, None, exchange, request, upstream, prefix)
+        self._recorder = recorder
+
+    def _keep(self, exchange: Exchange, chunk: bytes) -> bool:
+        is_start = len(self._received) < ID_REACH
+        if not super()._keep(exchange, chunk):
+            self._recorder.let_go(exchange)
+            self._received.clear()
+        elif is_start:
+            self._recorder.begin_reply(self._received)
+        return True
 
 
 def _trace_of(request: web.BaseRequest) -> str | None:

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator
 
 _START, _END = r"(?<![A-Za-z\d_])(?<!\d[-.])", r"(?![A-Za-z\d]|[-.]\d)"
 _MONTH_AND_DAY = r"(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+_GAP = r"(?: ?[-.·] ?| )?"
+_LETTERS = "A-Za-zÀ-ÖØ-öø-ɏ"
 _PHONES = (
     r"\+[1-9]\d{0,2}[ .-]?\(?\d{1,4}\)?(?:[ .-]?\d){6,10}",
-    r"01[016789][ .-]?\d{3,4}[ .-]?\d{4}|0[789]0\d{8}",  # Korean and Japanese mobiles.
+    rf"(?:01[016789]\)?|82[ -]?0?10){_GAP}\d{{3,4}}{_GAP}\d{{4}}|0[789]0\d{{8}}",  # Korean and Japanese mobiles.
     r"\(?0[1-9]\d{0,2}(?:\) ?|[ .-])\d{3,4}[ .-]\d{4}",
     r"(?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])\d{3}[ .-]\d{4}",
     r"1[3-9]\d[ -]?\d{4}[ -]?\d{4}",  # Chinese mobiles.
 )
 _PATTERNS = {
-    "email": r"(?<![A-Za-z\d._%+-])[A-Za-z\d._%+-]++@(?:[A-Za-z\d-]{1,63}+\.){1,8}[A-Za-z]{2,}",
+    "email": rf"(?<![{_LETTERS}\d._%+-])[{_LETTERS}\d._%+-]++@(?:[{_LETTERS}\d-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,}}",
     "national_id": rf"{_START}(?:\d\d{_MONTH_AND_DAY}(?: ?- ?| )?[1-8]\d{{6}}"  # Korea.
     rf"|[1-8]\d{{5}}(?:19|20)\d\d{_MONTH_AND_DAY}\d{{3}}[\dXx]"  # China.
     rf"|(?!000|666|9)\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}){_END}",  # United States.
@@ -46,4 +48,10 @@ def find_personal(text: str, kind: str) -> Iterator[re.Match[str]]:
         # In JSON text, the letters of an escape would seem to be joined to what follows.
         text = re.sub(r"\\(?:u[\da-fA-F]{4}|[nrt])", lambda escape: "\n" * len(escape[0]), text)
     confirm = _CONFIRMATIONS.get(kind, bool)
-    return (found for found in re.finditer(_PATTERNS[kind], text) if confirm(found[0]))
+    pattern, start = re.compile(_PATTERNS[kind]), 0
+    while found := pattern.search(text, start):
+        if confirm(found[0]):
+            yield found
+            start = found.end()
+        else:  # A number just before a card's must not hide it.
+            start = found.start() + 1
