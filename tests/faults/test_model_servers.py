@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from commandline import evaltap
-from echo_suites import counts, prompt_suite, write_suite
+from echo_suites import app_suite, counts, prompt_suite, write_suite
 from faults.apps import write_app
 from scripted_server import Answer
 
@@ -125,6 +125,28 @@ def test_a_server_that_stays_down_stops_the_run_and_a_resume_does_the_rest(serve
     front.up()
     assert counts(run_suite("suite.yaml", resume=True)) == (8, 0, 0)
     assert asked(server) == {f"q{n}": 1 for n in range(8)}
+
+
+@pytest.mark.parametrize("cases", [3, 4])
+def test_a_server_that_dies_during_the_last_cases_leaves_them_for_a_resume(server, front, suite_on, cases):
+    front.meddle = lambda request: front.down() if b'"q1"' in request else None
+    with pytest.raises(Unavailable, match="Cannot reach"):
+        run_suite(suite_on(front, cases))
+    assert (get_run().summary.app_errors, get_run().summary.unfinished) == (0, cases - 2)
+    front.up()
+    assert counts(run_suite("suite.yaml", resume=True)) == (cases, 0, 0)
+
+
+def test_a_server_that_dies_between_an_agent_s_steps_leaves_the_case_for_a_resume(server, front):
+    front.meddle = lambda request: front.down() if b'"q1"' in request else None
+    suite = app_suite(
+        f"from echo_suites import app_suite, chat\ndef app(q): return [chat({front.url!r}, q) for _ in range(2)][1]", 2
+    )
+    with pytest.raises(Unavailable, match="Cannot reach"):
+        run_suite(suite)
+    front.meddle = lambda request: None
+    front.up()
+    assert counts(run_suite(suite, resume=True)) == (2, 0, 0)
 
 
 def test_a_judge_s_server_that_stays_down_leaves_its_cases_for_a_resume(server, front):
