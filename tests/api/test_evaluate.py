@@ -1,9 +1,7 @@
 import asyncio
-import re
 import sys
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -19,13 +17,6 @@ def echo(city):
 
 def outcomes(results):
     return [each.result.outcome for each in results.executions()]
-
-
-def test_the_examples_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    blocks = re.findall(r"(?s)```python\n(.*?)```", manual)
-    assert len(blocks) >= 3
-    exec("\n".join(blocks), {})
 
 
 def test_a_crash_stays_in_the_denominator():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from commandline import evaltap, write
+from scripted_server import Answer
 from suites import answers, prompt_suite, recorded_run
 
 from evaltap import InputError, checks, evaluate, get_run, run_suite, run_suites, save_baseline, score_run
@@ -114,6 +115,25 @@ def test_samples_are_fresh_under_replay_and_not_needed_offline(server):
     server.script = failing()
     replayed = run_suite(suite, variant="new", against=base, replay=True)
     assert (replayed.exit_code, replayed.summary.passed, [each.user for each in server.requests]) == (0, 9, ["c3"])
+
+
+def test_what_judges_cost_on_fresh_samples_is_counted(server):
+    def script(request):
+        if request.body["model"] == "judge":
+            verdict = "fail" if "BROKEN" in request.user else "pass"
+            return Answer(json.dumps({"reason": "so", "verdict": verdict}), input_tokens=1_000_000)
+        return f"BROKEN {len(server.requests)}" if (request.system, request.user) == ("New.", "c3") else "yes"
+
+    server.script = script
+    model = {"name": "openai/judge", "url": server.url, "price": {"input": 1, "output": 0}}
+    judge = {"judge": {"rubric": "It is right.", "model": model}}
+    suite = prompt_suite(server, 10, checks=[judge], variants={"new": {"system": "New."}})
+    base = run_suite(suite)
+    server.requests = []
+    results = run_suite(suite, variant="new", against=base)
+    paid = sum(request.body["model"] == "judge" for request in server.requests)
+    assert results.comparison.rechecked.samples > 0
+    assert (results.summary.judge_calls.live, results.summary.judge_cost) == (paid, pytest.approx(paid))
 
 
 def test_evaluate_takes_a_baseline_too():

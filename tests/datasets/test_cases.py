@@ -101,8 +101,9 @@ def test_a_missing_column_lists_the_others(options):
 
 
 def test_problems_in_python_rows_have_paths_and_are_capped():
+    found = problems([{"id": 1}, {"id": 1}, {"metadata": 3}, "text"])
+    assert [problem.path for problem in found] == [(1, "id"), (2, "metadata"), (3,)]
     found = problems([{"id": 1}, {"id": 1}, {"metadata": 3}, *["text"] * 100])
-    assert [problem.path for problem in found[:3]] == [(1, "id"), (2, "metadata"), (3,)]
     assert (len(found), {problem.place for problem in found}) == (21, {""})
 
 

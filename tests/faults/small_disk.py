@@ -47,6 +47,7 @@ def a_run_stops_and_is_resumed():
     BALLAST.unlink()
     finished = api.get_run().summary.passed
     assert 0 < finished < 60
+    assert api.get_run().run.stopped == "it could not write to the store"
     Path("log").unlink()
     resumed = api.run_suite("suite.yaml", resume=True)
     assert (len(api.list_runs()), resumed.summary.passed) == (1, 60)

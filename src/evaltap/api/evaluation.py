@@ -138,7 +138,7 @@ def _show(results: Results) -> None:
         print_blocks(results.blocks(), sys.stdout if in_notebook else sys.stderr)
 
 
-def _read(data: Data | None, wanted: set[str]) -> list[Case]:
+def _read(data: Data | None, wanted: set[str]) -> Sequence[Case]:
     if data is None:
         raise InputError("`data` is missing.", "Give a list of dicts, or a file's path.")
     if isinstance(data, str) and not Path(data).suffix:
@@ -150,7 +150,7 @@ def _read(data: Data | None, wanted: set[str]) -> list[Case]:
         raise error.under("data") from None
 
 
-def _suite(app: Any, cases: list[Case], evaluators: Evaluators, options: Options, *, prefer_async: bool) -> Suite:
+def _suite(app: Any, cases: Sequence[Case], evaluators: Evaluators, options: Options, *, prefer_async: bool) -> Suite:
     def load_target() -> Target:
         return PythonTarget(app, TargetIdentity("python", name_of(app), fingerprint(app)), prefer_async=prefer_async)
 

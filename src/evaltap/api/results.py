@@ -130,10 +130,9 @@ class Results:
             yield from standing_blocks(self.calibration)
         total = len(self) - (0 if passed else self.summary.passed)
         if cases and total:
-            wanted = (
-                e for e in self.executions(requests=False) if passed or not e.result or e.result.outcome != "passed"
-            )
-            yield cases_table(islice(wanted, min(cases, total)))
+            with Store(self._home) as store:
+                table = cases_table(islice(executions_of(store, self.run, unpassed=not passed), min(cases, total)))
+            yield table
             if total > cases:
                 yield Line(f"These are the first {cases:,} of {total:,}.", "dim")
         if self.comparison:

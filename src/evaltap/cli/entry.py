@@ -71,7 +71,7 @@ def run_command() -> NoReturn:
             exit_on_error=False, print_error=False
         )
     except CycloptsError as error:
-        _fail(f"{error} See `evaltap --help`.", 2)
+        _fail(f"{error} See `{' '.join(['evaltap', *(error.command_chain or ()), '--help'])}`.", 2)
     if command.__module__.startswith("evaltap"):
         take_standard_output()
         del sys.argv[1:]  # An app that parses its arguments on import must not be given ours.

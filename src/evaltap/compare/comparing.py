@@ -9,7 +9,7 @@ from msgspec import structs
 
 from evaltap.compare.changes import changes_between
 from evaltap.compare.measures import compare_measures
-from evaltap.compare.pairing import PairedCase, checks_in, following_renames, pair_runs
+from evaltap.compare.pairing import Paired, checks_in, following_renames, pair_runs
 from evaltap.compare.prompt_diff import prompt_diff
 from evaltap.compare.side import Side
 from evaltap.core.comparison import Comparison, RateDifference
@@ -54,7 +54,7 @@ class _Clusters:
 
 def compare_sides(
     store: Store, base: Side, new: Side, tolerance: float = DEFAULT_TOLERANCE
-) -> tuple[Comparison, list[PairedCase]]:
+) -> tuple[Comparison, Paired]:
     base = following_renames(base, checks_in(new.grades))
     with without_collection():
         paired, unshared = pair_runs(base, new)
@@ -90,10 +90,10 @@ def compare_sides(
     return comparison, paired
 
 
-def _gather(paired: list[PairedCase]) -> tuple[_Clusters, dict[tuple[str, str], _Clusters]]:
+def _gather(paired: Paired) -> tuple[_Clusters, dict[tuple[str, str], _Clusters]]:
     # Cases that did alike share one `Judged`, so there are few kinds however many cases there are.
     kinds = Counter((id(judged), now.group or before.group, now.tags) for before, now, judged in paired)
-    judged_by_id = {id(case.judged): case.judged for case in paired}
+    judged_by_id = {id(judged): judged for judged in paired.judged}
     overall = _Clusters()
     slices: defaultdict[tuple[str, str], _Clusters] = defaultdict(_Clusters)
     for (judged_id, group, tags), count in kinds.items():
@@ -124,7 +124,7 @@ def corrected(rates: RateDifference, p_value: float) -> RateDifference:
     return structs.replace(RateDifference(**fields), p_value=p_value, verdict="inconclusive" if lost else rates.verdict)
 
 
-def _moved(paired: list[PairedCase]) -> defaultdict[str, list[str]]:
+def _moved(paired: Paired) -> defaultdict[str, list[str]]:
     moved = defaultdict(list)
     for _, now, judged in paired:
         assert judged.overall is not None
@@ -136,7 +136,7 @@ def _moved(paired: list[PairedCase]) -> defaultdict[str, list[str]]:
     return moved
 
 
-def _doubts(base: Side, new: Side, paired: list[PairedCase]) -> Iterator[str]:
+def _doubts(base: Side, new: Side, paired: Paired) -> Iterator[str]:
     for side in (base, new):
         if side.run.status != "complete":
             yield f"Run {side.run.id} is partial."

@@ -10,14 +10,14 @@ from evaltap.stats.stopping import EarlyStop
 async def run_until_certain(session: Session, base: Side) -> bool | None:
     """Whether the full run would be significantly worse, or None if it has been run in full."""
     present = [SideCase(case.id, case.content_hash(), [], case.group) for case in session.cases]
-    positions = {case.id: position for position, case in enumerate(present)}
     base = following_renames(base, {check.identity for check in session.suite.all_checks()})
     stale = stale_checks(base, session.run.evidence)
     shared: dict[int, set[str]] = {}
     members: dict[str | int, list[int]] = {}
     before: dict[str | int, list[bool | None]] = {}
-    for old, case in match_cases(base.cases, present)[0]:
-        position, samples = positions[case.id], base.grades_for(old)
+    for in_base, position in match_cases(base.cases, present)[0]:
+        old, case = base.cases[in_base], present[position]
+        samples = base.grades_for(old)
         now = {check.identity for check in session.suite.checks_of(session.cases[position])}
         checks = checks_in(samples) & now - stale
         outcomes = [passes(grades, checks) for grades in samples]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evaltap.compare.comparing import compare_sides
-from evaltap.compare.pairing import PairedCase, passes
+from evaltap.compare.pairing import Paired, passes
 from evaltap.compare.side import Side, grades_of, side_of
 from evaltap.compare.thresholds import decide_alone
 from evaltap.core.comparison import Comparison, Rechecked
@@ -11,6 +11,7 @@ from evaltap.core.gate import Decision, Gate
 from evaltap.core.summary import Summary
 from evaltap.core.words import counted, some_of
 from evaltap.engine.session import Session
+from evaltap.engine.tally import add_judging
 from evaltap.stats.confirmation import Confirmation
 
 
@@ -74,15 +75,13 @@ def _unexplained(cases: list[str], base: Side) -> str:
     )
 
 
-async def _recheck(
-    session: Session, summary: Summary, new: Side, paired: list[PairedCase], allowed: int
-) -> Rechecked | None:
+async def _recheck(session: Session, summary: Summary, new: Side, paired: Paired, allowed: int) -> Rechecked | None:
     """None if a check broke."""
-    confirmation = Confirmation({case.new.id: case.judged.overall for case in paired if case.judged.overall}, allowed)
+    confirmation = Confirmation({now.id: judged.overall for _, now, judged in paired if judged.overall}, allowed)
     if session.app is None or not session.app.target.is_live or session.run.replay == "offline":
         return Rechecked(confirmed=list(confirmation.unsettled), cleared=[], samples=0)
     positions = {case.id: at for at, case in enumerate(new.cases) if case.id in confirmation.unsettled}
-    shared = {case.new.id: case.judged.shared for case in paired if case.new.id in positions}
+    shared = {now.id: judged.shared for _, now, judged in paired if now.id in positions}
     samples = 0
     while batch := confirmation.pending():
         wanted = {case: (positions[case], confirmation.unsettled[case]) for case in batch}
@@ -92,7 +91,7 @@ async def _recheck(
             summary.calls.live += results[key].live_calls
             summary.calls.replayed += results[key].replayed_calls
             if judging := results[key].judging:
-                summary.judge_calls.live += judging[0]
+                summary.judge_cost = add_judging(summary.judge_calls, summary.judge_cost, judging)
             if (passed := passes(grades_of(results[key]), shared[case])) is None:
                 return None
             confirmation.record(case, passed=passed)

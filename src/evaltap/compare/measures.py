@@ -1,59 +1,75 @@
 """Numeric scores, latency, tokens and cost of two runs, as paired means."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from math import fsum
 from operator import attrgetter, mul
 
-from evaltap.compare.pairing import PairedCase
+from evaltap.compare.pairing import Paired
 from evaltap.compare.side import IMPLIED_VALUES, Sample, Side
 from evaltap.core.comparison import MeanDifference
 from evaltap.stats.holm import holm
 from evaltap.stats.numeric import compare_means
 
 _USAGE = ("seconds", "tokens", "cost")
+_read_usage: Callable[[Sample], Sequence[float | None]] = attrgetter(*_USAGE)
 
-# A case's group, and its mean before and now.
-Row = tuple[str | None, float, float]
 # A check's identity, and the name of one of its scores.
 ScoreKey = tuple[str, str]
 
 
-def compare_measures(base: Side, new: Side, paired: list[PairedCase]) -> dict[str, MeanDifference]:
-    rows = {name: _usage_rows(paired, name) for name in _USAGE} | _score_rows(base, new, paired)
-    measures = {name: _mean_difference(each) for name, each in rows.items() if each}
+class _Means:
+    """One measure's mean in each cluster, before and now. A cluster is a group, or a case that has none."""
+
+    def __init__(self) -> None:
+        self._befores, self._afters = array("d"), array("d")
+        self._groups: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+
+    def add(self, group: str | None, before: float, after: float) -> None:
+        if group is None:
+            self._befores.append(before)
+            self._afters.append(after)
+        else:
+            self._groups[group].append((before, after))
+
+    def difference(self) -> MeanDifference:
+        groups = self._groups.values()
+        befores = self._befores + array("d", (_mean([before for before, _ in members]) for members in groups))
+        afters = self._afters + array("d", (_mean([after for _, after in members]) for members in groups))
+        weights = [1] * len(self._befores) + list(map(len, groups))
+        change = compare_means(befores, afters, weights if groups else None)
+        before = fsum(map(mul, befores, weights)) / sum(weights)
+        return MeanDifference(before, before + change.difference, change.difference, change.interval, change.p_value)
+
+
+def compare_measures(base: Side, new: Side, paired: Paired) -> dict[str, MeanDifference]:
+    usage, scores = defaultdict[str, _Means](_Means), defaultdict[str, _Means](_Means)
+    numeric = _numeric_scores(base) | _numeric_scores(new)
+    for before, now, judged in paired:
+        group = now.group or before.group
+        for name, old, fresh in zip(_USAGE, _usage(before.samples), _usage(now.samples), strict=False):
+            if old is not None and fresh is not None:
+                usage[name].add(group, old, fresh)
+        if numeric:
+            olds = _values(base, before.samples, numeric)
+            for (check, name), values in _values(new, now.samples, numeric).items():
+                if check in judged.shared and (check, name) in olds:
+                    label = f"{name} (score)" if name in _USAGE else name
+                    scores[label].add(group, _mean(olds[check, name]), _mean(values))
+    means = {name: usage[name] for name in _USAGE if name in usage} | scores
+    measures = {name: each.difference() for name, each in means.items()}
     for measure, p_value in zip(measures.values(), holm([each.p_value for each in measures.values()]), strict=True):
         measure.p_value = p_value
     return measures
 
 
-def _usage_rows(paired: list[PairedCase], name: str) -> list[Row]:
-    read = attrgetter(name)
-
-    def mean(samples: list[Sample]) -> float | None:
-        if len(samples) == 1:
-            value: float | None = read(samples[0])
-            return value
-        values = [each for each in map(read, samples) if each is not None]
-        return _mean(values) if values else None
-
-    return [
-        (now.group or before.group, old, fresh)
-        for before, now, _ in paired
-        if (fresh := mean(now.samples)) is not None and (old := mean(before.samples)) is not None
-    ]
-
-
-def _score_rows(base: Side, new: Side, paired: list[PairedCase]) -> dict[str, list[Row]]:
-    numeric = _numeric_scores(base) | _numeric_scores(new)
-    rows: defaultdict[str, list[Row]] = defaultdict(list)
-    for before, now, judged in paired if numeric else ():
-        olds = _values(base, before.samples, numeric)
-        for (check, name), values in _values(new, now.samples, numeric).items():
-            if check in judged.shared and (check, name) in olds:
-                label = f"{name} (score)" if name in _USAGE else name
-                rows[label].append((now.group or before.group, _mean(olds[check, name]), _mean(values)))
-    return rows
+def _usage(samples: list[Sample]) -> Sequence[float | None]:
+    """The mean of each of `_USAGE`."""
+    if len(samples) == 1:
+        return _read_usage(samples[0])
+    known = ([each for each in values if each is not None] for values in zip(*map(_read_usage, samples), strict=True))
+    return [_mean(values) if values else None for values in known]
 
 
 def _numeric_scores(side: Side) -> set[ScoreKey]:
@@ -80,22 +96,3 @@ def _values(side: Side, samples: list[Sample], wanted: set[ScoreKey]) -> dict[Sc
 
 def _mean(values: list[float]) -> float:
     return fsum(values) / len(values)
-
-
-def _mean_difference(rows: Iterable[Row]) -> MeanDifference:
-    befores, afters, weights = [], [], []
-    groups = defaultdict(list)
-    for group, before, after in rows:
-        if group is None:
-            befores.append(before)
-            afters.append(after)
-            weights.append(1)
-        else:
-            groups[group].append((before, after))
-    for members in groups.values():
-        befores.append(fsum(before for before, _ in members) / len(members))
-        afters.append(fsum(after for _, after in members) / len(members))
-        weights.append(len(members))
-    change = compare_means(befores, afters, weights if groups else None)
-    before = fsum(map(mul, befores, weights)) / sum(weights)
-    return MeanDifference(before, before + change.difference, change.difference, change.interval, change.p_value)

@@ -1,7 +1,9 @@
 """Which cases and checks two runs share, and how each shared case did in both."""
 
-from collections.abc import Collection, Iterable, Sequence
-from itertools import starmap
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import starmap, zip_longest
+from operator import eq
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,6 +13,8 @@ from evaltap.core.check import check_name
 from evaltap.core.comparison import Unshared
 from evaltap.core.score import Status
 from evaltap.stats.paired import Pair
+
+_ALONE = -1
 
 
 class Judged(NamedTuple):
@@ -23,40 +27,74 @@ class Judged(NamedTuple):
     fails_edited_check: bool
 
 
-class PairedCase(NamedTuple):
-    base: SideCase
-    new: SideCase
-    judged: Judged
+class Paired:
+    """The cases that can be compared. It holds only their positions, since the sides may be packed."""
+
+    def __init__(self, base: Side, new: Side) -> None:
+        self._base, self._new = base.cases, new.cases
+        self._in_base, self._in_new = array("q"), array("q")
+        self.judged: list[Judged] = []
+
+    def add(self, in_base: int, in_new: int, judged: Judged) -> None:
+        self._in_base.append(in_base)
+        self._in_new.append(in_new)
+        self.judged.append(judged)
+
+    def __len__(self) -> int:
+        return len(self.judged)
+
+    def __iter__(self) -> Iterator[tuple[SideCase, SideCase, Judged]]:
+        """Each case before and now, and how it did."""
+        return zip(_at(self._base, self._in_base), _at(self._new, self._in_new), self.judged, strict=True)
 
 
-def match_cases(base: Sequence[SideCase], new: Sequence[SideCase]) -> tuple[list[tuple[SideCase, SideCase]], Unshared]:
-    """By id where the content is the same too, and otherwise by content alone, since ids may be renumbered."""
-    left = {case.id: case for case in base}
-    partners = {case.id: left.pop(case.id) for case in new if case.id in left and left[case.id].hash == case.hash}
-    if len(partners) == len(new):
-        return [(partners[case.id], case) for case in new], Unshared(missing_cases=list(left))
-    by_hash: dict[str, list[SideCase]] = {}
-    for case in reversed(left.values()):
-        by_hash.setdefault(case.hash, []).append(case)
-    for case in new:
-        if case.id not in partners and by_hash.get(case.hash):
-            partners[case.id] = left.pop(by_hash[case.hash].pop().id)
+def _at(cases: Sequence[SideCase], positions: "array[int]") -> Iterator[SideCase]:
+    is_all = len(positions) == len(cases) and all(map(eq, positions, range(len(cases))))
+    return iter(cases) if is_all else map(cases.__getitem__, positions)
+
+
+def match_cases(base: Sequence[SideCase], new: Sequence[SideCase]) -> tuple[Iterator[tuple[int, int]], Unshared]:
+    """The position of each shared case in both.
+
+    By id where the content is the same too, and otherwise by content alone, since ids may be renumbered.
+    """
+    partners = array("q", [_ALONE]) * len(new)
+    # Most cases stay in their place, and need no index.
+    left: dict[str, int] = {}
+    for at, (old, case) in enumerate(zip_longest(base, new)):
+        if old and case and old.id == case.id and old.hash == case.hash:
+            partners[at] = at
+        elif old:
+            left[old.id] = at
+
+    def alone() -> Iterator[tuple[int, SideCase]]:
+        return ((at, new[at]) for at, partner in enumerate(partners) if partner == _ALONE)
+
+    for at, case in alone():
+        if case.id in left and base[left[case.id]].hash == case.hash:
+            partners[at] = left.pop(case.id)
+    by_hash: dict[str, list[str]] = {}
+    for old_id in reversed(left) if _ALONE in partners else ():
+        by_hash.setdefault(base[left[old_id]].hash, []).append(old_id)
+    for at, case in alone():
+        if by_hash.get(case.hash):
+            partners[at] = left.pop(by_hash[case.hash].pop())
     unshared = Unshared()
-    for case in new:
-        if case.id not in partners:
-            (unshared.changed_cases if left.pop(case.id, None) else unshared.added_cases).append(case.id)
+    for _, case in alone():
+        (unshared.added_cases if left.pop(case.id, None) is None else unshared.changed_cases).append(case.id)
     unshared.missing_cases = list(left)
-    return [(partners[case.id], case) for case in new if case.id in partners], unshared
+    return ((partner, at) for at, partner in enumerate(partners) if partner != _ALONE), unshared
 
 
-def pair_runs(base: Side, new: Side) -> tuple[list[PairedCase], Unshared]:
+def pair_runs(base: Side, new: Side) -> tuple[Paired, Unshared]:
     matched, unshared = match_cases(base.cases, new.cases)
     stale = stale_checks(base, new.run.evidence)
     known: dict[tuple[tuple[int, ...], ...], Judged] = {}
     only_before: set[str] = set()
     only_now: set[str] = set()
-    paired = []
-    for before, now in matched:
+    paired = Paired(base, new)
+    for in_base, in_new in matched:
+        before, now = base.cases[in_base], new.cases[in_new]
         key = (tuple([sample.grades for sample in before.samples]), tuple([sample.grades for sample in now.samples]))
         if (judged := known.get(key)) is None:
             old, fresh = base.grades_for(before), new.grades_for(now)
@@ -69,7 +107,7 @@ def pair_runs(base: Side, new: Side) -> tuple[list[PairedCase], Unshared]:
         if judged.overall is None:
             unshared.unjudged_cases.append(now.id)
         else:
-            paired.append(PairedCase(before, now, judged))
+            paired.add(in_base, in_new, judged)
     if edited := set(unshared.changed_cases):
         olds = {case.id: base.grades_for(case) for case in base.cases if case.id in edited}
         unshared.stopped_passing += [

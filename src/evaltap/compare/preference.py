@@ -90,33 +90,33 @@ async def prefer(store: Store, base: Run, new: Run, rubric: str, spec: ModelSpec
     criterion, http = criterion_filler(rubric), Http()
     judges = Judges(store, http, Replay(store.replies, f"{base.id}+{new.id}", "replay"), [spec])
     stored = [store.executions(run) for run in (base, new)]
-    cases = [{case.id: (at, case) for at, case in enumerate(each.cases())} for each in stored]
+    cases = [list(each.cases()) for each in stored]
     hashed = [
-        [SideCase(id, hash, []) for id, hash in zip(c, s.case_hashes(), strict=True)]
+        [SideCase(case.id, hash, []) for case, hash in zip(c, s.case_hashes(), strict=True)]
         for c, s in zip(cases, stored, strict=True)
     ]
-    matched, unshared = match_cases(*hashed)
+    positions, unshared = match_cases(*hashed)
+    matched = list(positions)
     if not matched:
         raise InputError("The runs have no case in common.", "Give two runs of the same cases.")
-    for _, now in matched:
+    for case in (cases[1][now] for _, now in matched):
         try:
-            criterion(cases[1][now.id][1])  # Before any call is paid for.
+            criterion(case)  # Before any call is paid for.
         except InputError as error:
-            raise InputError(error.problems[0].message, error.problems[0].fix, place=f"case {now.id}") from None
+            raise InputError(error.problems[0].message, error.problems[0].fix, place=f"case {case.id}") from None
     calls, pairings, waiting = Calls(), {}, iter(matched)
 
-    def context_of(side: int, case_id: str) -> Context:
-        position, case = cases[side][case_id]
+    def context_of(side: int, position: int) -> Context:
         trace = stored[side].trace(position, 0, requests=False)
         assert trace is not None
-        return Context(case, trace)
+        return Context(cases[side][position], trace)
 
     async def work() -> None:
         for before, now in waiting:
-            scope = Scope(now.id, 0, Clock(math.inf))
-            contexts = context_of(0, before.id), context_of(1, now.id)
+            scope = Scope(cases[1][now].id, 0, Clock(math.inf))
+            contexts = context_of(0, before), context_of(1, now)
             text = criterion(contexts[1].case)
-            pairings[now.id] = await _judge_both_ways(partial(judges.ask, scope, spec), text, *contexts)
+            pairings[now] = await _judge_both_ways(partial(judges.ask, scope, spec), text, *contexts)
             calls.replayed += sum(call.replayed for call in scope.calls)
             calls.live += sum(not call.replayed for call in scope.calls)
 
@@ -127,7 +127,7 @@ async def prefer(store: Store, base: Run, new: Run, rubric: str, spec: ModelSpec
         for worker in workers:
             worker.cancel()
         await http.close()
-    return _tally(base, new, [pairings[now.id] for _, now in matched], calls, unshared)
+    return _tally(base, new, [pairings[now] for _, now in matched], calls, unshared)
 
 
 async def _judge_both_ways(

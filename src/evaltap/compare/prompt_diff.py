@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import islice
 
-from evaltap.compare.pairing import PairedCase
+from evaltap.compare.pairing import Paired
 from evaltap.compare.prompts import CASES_READ, app_calls
 from evaltap.compare.side import Side, SideCase
 from evaltap.core.jsondata import content_hash, json_text, shared_prefix
@@ -26,7 +26,7 @@ def sample_prompts(store: Store, side: Side) -> dict[str, str]:
     return dict(islice(((case, _clipped(text)) for case, text in sent if text), _CASES_SAMPLED))
 
 
-def prompt_diff(store: Store, base: Side, new: Side, paired: list[PairedCase]) -> str:
+def prompt_diff(store: Store, base: Side, new: Side, paired: Paired) -> str:
     """Of what the app sent for one and the same case, so that only the prompt's own changes show."""
     for before, now in islice(_sent_by_both(store, base, new, paired), _CASES_SAMPLED):
         if before != now:
@@ -34,12 +34,11 @@ def prompt_diff(store: Store, base: Side, new: Side, paired: list[PairedCase]) -
     return ""
 
 
-def _sent_by_both(store: Store, base: Side, new: Side, paired: list[PairedCase]) -> Iterator[tuple[str, str]]:
+def _sent_by_both(store: Store, base: Side, new: Side, paired: Paired) -> Iterator[tuple[str, str]]:
     known = (
-        case
-        for case in paired
-        if (base.prompts is None or case.base.id in base.prompts)
-        and (new.prompts is None or case.new.id in new.prompts)
+        (old, case)
+        for old, case, _ in paired
+        if (base.prompts is None or old.id in base.prompts) and (new.prompts is None or case.id in new.prompts)
     )
     has_file = base.prompts is not None or new.prompts is not None
 
@@ -48,8 +47,8 @@ def _sent_by_both(store: Store, base: Side, new: Side, paired: list[PairedCase])
             return side.prompts[case.id]
         return _clipped(_sent(store, side, case)) if has_file else _sent(store, side, case)
 
-    for case in islice(known, CASES_READ if base.run.models and new.run.models else 0):
-        if (before := text(base, case.base)) and (now := text(new, case.new)):
+    for old, case in islice(known, CASES_READ if base.run.models and new.run.models else 0):
+        if (before := text(base, old)) and (now := text(new, case)):
             yield before, now
 
 

@@ -1,11 +1,15 @@
 """A run, reduced to what a comparison needs. It holds no output, so it also serves as a baseline file."""
 
+from collections.abc import Iterator, Sequence
+
 from msgspec import Struct
 
 from evaltap.core.memory import without_collection
+from evaltap.core.packed import packed
 from evaltap.core.run import Run
 from evaltap.core.score import Result, Status
 from evaltap.store import Store
+from evaltap.store.executions import Executions
 
 
 class Grades(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True):
@@ -41,7 +45,7 @@ class SideCase(Struct, omit_defaults=True, gc=False):
 class Side(Struct):
     run: Run
     grades: list[Grades]
-    cases: list[SideCase]
+    cases: Sequence[SideCase]
     # From a baseline file: what the app sent for a few cases, by id. None for a run in the store.
     prompts: dict[str, str] | None = None
 
@@ -59,20 +63,27 @@ def grades_of(result: Result) -> Grades:
 
 
 def side_of(store: Store, run: Run) -> Side:
-    stored = store.executions(run)
     numbers: dict[Grades, int] = {}
     with without_collection():
-        cases = [
-            SideCase(case.id, hashed, [], case.group, case.tags)
-            for case, hashed in zip(stored.cases(), stored.case_hashes(), strict=True)
-        ]
-        for position, _, result in stored.results():
-            sample = Sample(
-                numbers.setdefault(grades_of(result), len(numbers)), result.seconds, result.tokens, result.cost
-            )
-            for score in result.scores:
-                if score.value != IMPLIED_VALUES.get(score.status) and type(score.value) is float:
-                    sample.values = [None if isinstance(each.value, str) else each.value for each in result.scores]
-                    break
-            cases[position].samples.append(sample)
+        cases = packed(_cases(store.executions(run), numbers), SideCase)
     return Side(run, list(numbers), cases)
+
+
+def _cases(stored: Executions, numbers: dict[Grades, int]) -> Iterator[SideCase]:
+    results = stored.results()
+    upcoming = next(results, None)
+    for position, (case, hashed) in enumerate(stored.cases_with_hashes()):
+        samples = []
+        while upcoming and upcoming[0] == position:
+            samples.append(_sample(upcoming[2], numbers))
+            upcoming = next(results, None)
+        yield SideCase(case.id, hashed, samples, case.group, case.tags)
+
+
+def _sample(result: Result, numbers: dict[Grades, int]) -> Sample:
+    sample = Sample(numbers.setdefault(grades_of(result), len(numbers)), result.seconds, result.tokens, result.cost)
+    for score in result.scores:
+        if score.value != IMPLIED_VALUES.get(score.status) and type(score.value) is float:
+            sample.values = [None if isinstance(each.value, str) else each.value for each in result.scores]
+            break
+    return sample

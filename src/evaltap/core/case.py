@@ -1,6 +1,6 @@
 """A test case."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -31,7 +31,7 @@ class Case(Struct, omit_defaults=True, gc=False):
         return content_hash((self.inputs, self.expected, self.metadata or None))
 
 
-def for_each_case(cases: Sequence[Case], check: Callable[[Case], object]) -> None:
+def for_each_case(cases: Iterable[Case], check: Callable[[Case], object]) -> None:
     """Raise the problem of the first case that has one, saying how many more do."""
     first, count = None, 0
     for case in cases:

@@ -1,5 +1,6 @@
 """Cases from a file or from Python, each with its own id."""
 
+from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ from evaltap.core.case import Case
 from evaltap.core.errors import InputError, Problem
 from evaltap.core.jsondata import content_hash
 from evaltap.core.limits import MAX_CASES
+from evaltap.core.packed import packed
 from evaltap.datasets.columns import Columns
 from evaltap.datasets.json_rows import json_rows, yaml_rows
 from evaltap.datasets.repeats import Repeats
 from evaltap.datasets.respelling import Respelling
 from evaltap.datasets.row_reader import RowReader
 from evaltap.datasets.rows import MAX_PROBLEMS, RowProblems, Rows
+from evaltap.datasets.values import is_plain
 
 _ID_LENGTH = 10
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -27,7 +30,7 @@ def read_cases(
     recorded: Sequence[str] = (),
     sheet: str | None = None,
     wanted: Collection[str] = (),
-) -> list[Case]:
+) -> Sequence[Case]:
     """The cases of a file, or of dicts, `Case`s or LangSmith examples.
 
     An input whose name differs from a `wanted` one only in case takes that spelling.
@@ -38,6 +41,10 @@ def read_cases(
     problems = RowProblems(rows)
     found = _read_rows(rows, chosen, Respelling({*wanted, *(columns or ())}), problems)
     return _folded(found, problems) if chosen.has_repeats else _identified(found, problems)
+
+
+def packed_cases(cases: Iterable[Case]) -> Sequence[Case]:
+    return packed(cases, Case, lambda case: case.original is None and (not case.checks or is_plain(list(case.checks))))
 
 
 def rows_of(source: Path | Iterable[Any], columns: Columns, sheet: str | None) -> Rows:
@@ -92,29 +99,39 @@ def _read_rows(
         raise InputError.of(Problem(f"There is no column `{name}`.", columns.listing(), rows.name) for name in missing)
     for position, name in incomplete[: MAX_PROBLEMS + 1]:
         problems.add(position, InputError(f"This row has no `{name}`.", columns.listing()))
-    problems.raise_any()
 
 
-def _identified(found: Iterable[tuple[int, Case]], problems: RowProblems) -> list[Case]:
-    cases = []
+def _identified(found: Iterable[tuple[int, Case]], problems: RowProblems) -> Sequence[Case]:
+    positions = array("q")
+
+    def noting_positions() -> Iterator[Case]:
+        for position, case in found:
+            positions.append(position)
+            yield case
+
+    # The ids are gathered afterwards, so that they are never in memory beside the file's text.
+    cases = packed_cases(noting_positions())
     given: dict[str, int] = {}
-    for position, case in found:
-        cases.append(case)
-        if case.id and (first := given.setdefault(case.id, position)) != position:
-            message = f"The id `{case.id}` is also at {problems.describe(first)}."
-            problems.add(position, InputError(message, "Give each case its own id.", path=("id",)))
+    for index, case in enumerate(cases):
+        if case.id and (first := given.setdefault(case.id, index)) != index:
+            message = f"The id `{case.id}` is also at {problems.describe(positions[first])}."
+            problems.add(positions[index], InputError(message, "Give each case its own id.", path=("id",)))
+    problems.raise_any()
+    return cases if len(given) == len(cases) else packed_cases(_with_ids(cases, given))
+
+
+def _with_ids(cases: Iterable[Case], given: Collection[str]) -> Iterator[Case]:
     copies: dict[str, int] = {}
     for case in cases:
-        if case.id:
-            continue
-        stem = content_hash(case.inputs, _ID_LENGTH)
-        while not case.id or case.id in given:
-            copies[stem] = copy = copies.get(stem, 0) + 1
-            case.id = stem if copy == 1 else f"{stem}-{copy}"
-    return cases
+        if not case.id:
+            stem = content_hash(case.inputs, _ID_LENGTH)
+            while not case.id or case.id in given:
+                copies[stem] = copy = copies.get(stem, 0) + 1
+                case.id = stem if copy == 1 else f"{stem}-{copy}"
+        yield case
 
 
-def _folded(found: Iterable[tuple[int, Case]], problems: RowProblems) -> list[Case]:
+def _folded(found: Iterable[tuple[int, Case]], problems: RowProblems) -> Sequence[Case]:
     repeats = Repeats(problems)
     for position, case in found:
         repeat = case.inputs.pop("repeat")
@@ -123,4 +140,5 @@ def _folded(found: Iterable[tuple[int, Case]], problems: RowProblems) -> list[Ca
             repeats.add(position, case, repeat)
         except InputError as error:
             problems.add(position, error)
+    problems.raise_any()
     return repeats.cases()

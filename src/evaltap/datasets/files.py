@@ -23,6 +23,11 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """The text of a file, with no byte order mark and with `\\n` for every line break."""
+    # Only now, when the file's bytes are gone: each step may copy the text.
+    return _decoded(path, limit).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(path: Path, limit: int) -> str:
     from charset_normalizer import from_bytes
 
     # With no threshold, unusual text such as symbols is not taken for a wrong encoding.
@@ -31,7 +36,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     # Nearly any bytes are valid cp1252, so only that guess must also look like text.
     if match is None or (match.could_be_from_charset == ["cp1252"] and match.chaos > 0.2):
         raise InputError("This is not text in a known encoding.", "Save it as UTF-8.", place=str(path))
-    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return str(match)
 
 
 def without_fence(text: str) -> str:

@@ -78,8 +78,20 @@ class _JsonText:
 def json_rows(path: Path) -> Rows:
     """One list, one object around a list, or one object after another, whatever the file is named."""
     source = _JsonText(path)
+    return Rows(_by_line(source.text, _rows_by_offset(source, path)), str(path), lambda line: f"{path}:{line}")
+
+
+def _by_line(text: str, rows: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    """Lines are counted as the rows go by, so that the text need not outlive them."""
+    line, counted = 1, 0
+    for offset, row in rows:
+        line, counted = line + text.count("\n", counted, offset), offset
+        yield line, row
+
+
+def _rows_by_offset(source: _JsonText, path: Path) -> Iterator[tuple[int, Any]]:
     if opening := re.match(r"\s*\[", source.text):
-        return Rows(source.values(opening.end(), until="]"), str(path), source.place_of)
+        return source.values(opening.end(), until="]")
     values = source.values(0)
     first = list(islice(values, 2))
     if len(first) == 1 and isinstance(data := first[0][1], dict):
@@ -88,8 +100,8 @@ def json_rows(path: Path) -> Rows:
         if is_document and (key := _wrapper_key(data, path)):
             keys_and_values = source.values(first[0][0] + 1)
             start, _ = next(islice(keys_and_values, 2 * list(data).index(key) + 1, None))
-            return Rows(islice(source.values(start + 1), len(data[key])), str(path), source.place_of)
-    return Rows(chain(first, values), str(path), source.place_of)
+            return islice(source.values(start + 1), len(data[key]))
+    return chain(first, values)
 
 
 def yaml_rows(path: Path) -> Rows:

@@ -25,7 +25,7 @@ class RowProblems:
 
     def __init__(self, rows: Rows) -> None:
         self._place_of = rows.place_of
-        self._found: list[Problem] = []
+        self._found: list[tuple[int, Problem]] = []
 
     def __bool__(self) -> bool:
         return bool(self._found)
@@ -34,12 +34,16 @@ class RowProblems:
         return self._place_of(position) if self._place_of else f"case {position + 1}"
 
     def add(self, position: int, error: InputError) -> None:
-        self._found += (error.at(self._place_of(position)) if self._place_of else error.under(position)).problems
+        placed = error.at(self._place_of(position)) if self._place_of else error.under(position)
+        self._found += [(position, problem) for problem in placed.problems]
         if len(self._found) > MAX_PROBLEMS:
-            first_left_out = self._found[MAX_PROBLEMS]
+            *shown, first_left_out = self._in_order()[: MAX_PROBLEMS + 1]
             more = Problem("More problems follow.", "Fix those above first.", first_left_out.place, first_left_out.path)
-            raise InputError.of([*self._found[:MAX_PROBLEMS], more])
+            raise InputError.of([*shown, more])
 
     def raise_any(self) -> None:
         if self._found:
-            raise InputError.of(self._found)
+            raise InputError.of(self._in_order())
+
+    def _in_order(self) -> list[Problem]:
+        return [problem for _, problem in sorted(self._found, key=lambda found: found[0])]

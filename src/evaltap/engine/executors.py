@@ -1,7 +1,7 @@
 """Where a run's stages happen: in this process, or on Ray's workers."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
@@ -33,7 +33,7 @@ def checked_executor(executor: object) -> str:
 @asynccontextmanager
 async def open_stages(
     suite: Suite,
-    cases: list[Case],
+    cases: Sequence[Case],
     store: Store,
     runner: Runner,
     replay: Replay,

@@ -1,7 +1,7 @@
 """Moves executions through the stages: call the app, save the trace, score it, save the result."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
 
 from msgspec import Struct
@@ -48,7 +48,14 @@ class App(Struct):
 
 class Pipeline:
     def __init__(
-        self, suite: Suite, cases: list[Case], store: Store, run: Run, runner: Runner, app: App | None, stages: Stages
+        self,
+        suite: Suite,
+        cases: Sequence[Case],
+        store: Store,
+        run: Run,
+        runner: Runner,
+        app: App | None,
+        stages: Stages,
     ) -> None:
         self._cases, self._store, self._run = cases, store, run
         self._runner, self._app, self._stages, self._judges = runner, app, stages, stages.judges

@@ -1,11 +1,13 @@
 """Which run `--resume` goes on with, and whether it may."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evaltap.core.case import Case
 from evaltap.core.errors import InputError
 from evaltap.core.jsondata import content_hash
 from evaltap.core.run import Run
+from evaltap.datasets import packed_cases
 from evaltap.engine.prompt_files import has_changed
 from evaltap.engine.provenance import require_same_weights
 from evaltap.store import Store
@@ -24,14 +26,13 @@ def run_to_resume(store: Store, fresh: Run) -> Run | None:
 class Resumption:
     """Making one claims the run or refuses. The stored run is untouched until `begin`."""
 
-    def __init__(self, store: Store, run: Run, fresh: Run, cases: list[Case], folder: Path) -> None:
+    def __init__(self, store: Store, run: Run, fresh: Run, cases: Sequence[Case], folder: Path) -> None:
         self._store, self._run, self._fresh = store, run, fresh
-        stored = list(store.executions(run).cases(unmask=True))
-        present = {case.id: case for case in cases}
-        _require_same_test(run, fresh, stored, present, folder)
-        store.claim(run.id)
+        stored = packed_cases(store.executions(run).cases(unmask=True))
         # The suite's cases, in the run's order.
-        self.cases = [present[case.id] for case in stored]
+        self.cases = packed_cases(case for case, _ in counterparts(stored, cases) if case)
+        _require_same_test(run, fresh, folder, same_cases=len(self.cases) == len(stored) == len(cases))
+        store.claim(run.id)
         # Scoring is cheap beside the app, and results from two versions of a check must not mix.
         self._regrades = (run.checks, run.evidence) != (fresh.checks, fresh.evidence) or any(
             case.checks or old.checks or (case.expected, case.metadata) != (old.expected, old.metadata)
@@ -53,10 +54,18 @@ class Resumption:
         executions.put_cases(self.cases, hashes)
 
 
-def _require_same_test(run: Run, fresh: Run, stored: list[Case], present: dict[str, Case], folder: Path) -> None:
-    same_cases = len(stored) == len(present) and all(
-        case.id in present and present[case.id].inputs == case.inputs for case in stored
-    )
+def counterparts(stored: Iterable[Case], present: Sequence[Case]) -> Iterator[tuple[Case | None, Case]]:
+    """The present case that has the same id and inputs, if one has, beside each stored case."""
+    positions: dict[str, int] = {}
+    for position, old in enumerate(stored):
+        case = present[position] if position < len(present) else None
+        if case is None or case.id != old.id:  # Few files are reordered, and the index is large.
+            positions = positions or {each.id: at for at, each in enumerate(present)}
+            case = present[positions[old.id]] if old.id in positions else None
+        yield case if case and case.inputs == old.inputs else None, old
+
+
+def _require_same_test(run: Run, fresh: Run, folder: Path, *, same_cases: bool) -> None:
     subject = "model" if run.target.label != fresh.target.label and run.target.kind == "prompt" else "target"
     changes = {
         subject: (run.target.kind, run.target.version) != (fresh.target.kind, fresh.target.version),

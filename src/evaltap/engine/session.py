@@ -1,6 +1,6 @@
 """A run while it is being written."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 
 from msgspec import UNSET
@@ -30,7 +30,7 @@ class Session:
     def __init__(
         self,
         suite: Suite,
-        cases: list[Case],
+        cases: Sequence[Case],
         store: Store,
         run: Run,
         runner: Runner,
@@ -121,11 +121,15 @@ class Session:
     async def saving(self) -> AsyncIterator[None]:
         """Whatever ends the block early is recorded as the reason that the run is partial."""
         try:
-            yield
-        except BaseException as error:
-            if not isinstance(error, StoreError):
-                self.run.stopped = str(error) if isinstance(error, EvaltapError) else "it was interrupted"
-                self.summarise()
+            try:
+                yield
+            except BaseException as error:
+                if not isinstance(error, StoreError):
+                    self.run.stopped = str(error) if isinstance(error, EvaltapError) else "it was interrupted"
+                    self.summarise()
+                raise
+        except StoreError:
+            self.store.locks.give_up(self.run.id)
             raise
         finally:
             self.store.release(self.run.id)

@@ -1,7 +1,7 @@
 """Opens a session: for a new run, a resumed one, or one that scores stored traces again."""
 
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -15,6 +15,7 @@ from evaltap.core.jsondata import content_hash
 from evaltap.core.options import Problems
 from evaltap.core.run import ReplayMode, Run
 from evaltap.core.version import __version__
+from evaltap.datasets import packed_cases
 from evaltap.engine.executors import open_stages
 from evaltap.engine.judging import open_judges
 from evaltap.engine.loops import Loop
@@ -22,7 +23,7 @@ from evaltap.engine.metering import metering_checks
 from evaltap.engine.pipeline import App
 from evaltap.engine.prompt_files import PromptFiles
 from evaltap.engine.provenance import Provenance, git_commit
-from evaltap.engine.resuming import Resumption, run_to_resume
+from evaltap.engine.resuming import Resumption, counterparts, run_to_resume
 from evaltap.engine.runner import Runner
 from evaltap.engine.session import Session
 from evaltap.store import Store
@@ -109,11 +110,8 @@ async def open_rescoring(
         raise InputError(f"Run {source.id} has no evidence to keep.", "Leave out --keep-evidence.")
     if source.status == "running":
         raise InputError(f"Run {source.id} is still going.", "Wait for it, or stop it first.")
-    present = {case.id: case for case in suite.cases}
-    cases = []
-    for stored in store.executions(source).cases(unmask=True):
-        case = present.get(stored.id)
-        cases.append(case if case and case.inputs == stored.inputs else stored)
+    stored = store.executions(source).cases(unmask=True)
+    cases = packed_cases(case or old for case, old in counterparts(stored, suite.cases))
     suite.validate(cases)
     run = structs.replace(
         source,
@@ -224,7 +222,7 @@ def _describe(suite: Suite, options: RunOptions, target: Target) -> Run:
     )
 
 
-def _create(store: Store, run: Run, cases: list[Case]) -> None:
+def _create(store: Store, run: Run, cases: Sequence[Case]) -> None:
     hashes = [case.content_hash() for case in cases]
     run.cases_hash = content_hash(sorted(hashes))
     store.create(run, cases, hashes)

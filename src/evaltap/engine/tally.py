@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 from math import fsum
 
 from evaltap.core.case import Case
@@ -20,13 +21,26 @@ _LARGEST_K = 100
 _UNFINISHED: Shape = ("unfinished", (), ())
 
 
+class _Total:
+    """A sum that does not depend on the order of its terms. Most are 0 or 1, and take no memory."""
+
+    __slots__ = ("count", "ones", "others")
+
+    def __init__(self) -> None:
+        self.count = self.ones = 0
+        self.others = array("d")
+
+    def mean(self) -> float:
+        return fsum(chain([self.ones], self.others)) / self.count
+
+
 class Tally:
     def __init__(self, cases: Sequence[Case], repeats: int) -> None:
         self._cases = cases
         self._repeats = repeats
         self._by_slot: list[Shape] = [_UNFINISHED] * (len(cases) * repeats)
         self._shapes: dict[Shape, Shape] = {}
-        self._values: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._values: defaultdict[str, _Total] = defaultdict(_Total)
         self._labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
         # By name and check: a number outside 0 to 1 that had no threshold.
         self._off_scale: dict[tuple[str, str], float] = {}
@@ -49,9 +63,14 @@ class Tally:
                 if len(labels := self._labels[score.name]) < _MAX_LABELS or score.value in labels:
                     labels[score.value] += 1
             elif score.value is not None:
-                self._values[score.name].append(score.value)
-                if score.status == "measured" and not 0 <= score.value <= 1:
-                    self._off_scale[score.name, score.check] = score.value
+                total = self._values[score.name]
+                total.count += 1
+                if score.value == 1:
+                    total.ones += 1
+                elif score.value:
+                    total.others.append(score.value)
+                    if score.status == "measured" and not 0 <= score.value <= 1:
+                        self._off_scale[score.name, score.check] = score.value
         if outcome != "passed":
             self._failures.add(position, result)
         if result.seconds is not None:
@@ -59,10 +78,7 @@ class Tally:
         if result.live_calls or result.replayed_calls or result.tools or result.flags:
             self._add_usage(result)
         if result.judging:
-            live, replayed, cost = result.judging
-            self._judge_calls.live += live
-            self._judge_calls.replayed += replayed
-            self._judge_cost = None if cost is None or self._judge_cost is None else self._judge_cost + cost
+            self._judge_cost = add_judging(self._judge_calls, self._judge_cost, result.judging)
 
     def _add_usage(self, result: Result) -> None:
         self._flags.update(result.flags)
@@ -165,10 +181,18 @@ class Tally:
                 skipped=statuses_seen["skipped"],
                 measured=statuses_seen["measured"],
                 not_run=statuses_seen[NOT_RUN],
-                mean=fsum(values) / len(values) if values else None,
+                mean=values.mean() if values else None,
                 labels=dict(sorted(self._labels[name].items(), key=lambda item: (-item[1], item[0]))[:_TOP_LABELS]),
             )
         return checks
+
+
+def add_judging(calls: Calls, cost: float | None, judging: tuple[int, int, float | None]) -> float | None:
+    """Count one result's judge calls into `calls`, and return the cost with theirs."""
+    live, replayed, more = judging
+    calls.live += live
+    calls.replayed += replayed
+    return None if cost is None or more is None else cost + more
 
 
 def _is_unscored(shape: Shape) -> bool:

@@ -75,7 +75,7 @@ def run_blocks(run: Run, summary: Summary) -> Iterator[Block]:
         rows: list[list[str | Cell]] = [
             [f"{each.count:,}", each.check, preview(each.reason, 200), each.case] for each in summary.failures[:5]
         ]
-        yield Table(["Count", "Check", "Common failure", "Example"], rows, (0,))
+        yield Table(["Count", "Check", "For example", "In case"], rows, (0,))
     yield from _warnings(run, summary)
 
 

@@ -1,5 +1,6 @@
 """Scores, latency and cost: percentiles of one run, and the paired difference of two."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import exp, fsum, hypot, lgamma, log, log1p, pi, sqrt, tan
@@ -36,7 +37,7 @@ def compare_means(base: Sequence[float], new: Sequence[float], weights: Sequence
 
     `weights` gives each cluster's number of cases, when groups differ in size.
     """
-    changes = [after - before for before, after in zip(base, new, strict=True)]
+    changes = array("d", (after - before for before, after in zip(base, new, strict=True)))
     if not any(changes):
         return MeanChange(0.0, None, 1.0, 1.0, 1.0)
     total = len(changes) if weights is None else fsum(weights)

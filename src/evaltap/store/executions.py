@@ -73,6 +73,15 @@ class Executions:
         """`Case.content_hash` of each case, taken before any masking."""
         return [row[2] for row in self._rows("cases", "hash", self._base)]
 
+    def cases_with_hashes(self) -> Iterator[tuple[Case, str]]:
+        return zip(self.cases(), (row[2] for row in self._rows("cases", "hash", self._base)), strict=True)
+
+    def unpassed(self) -> Iterator[tuple[int, int]]:
+        """The position and repeat of each stored trace that has no result, or one that is no pass."""
+        outcome = "SELECT json_extract(CAST(body AS TEXT), '$.outcome') FROM results WHERE slot = traces.slot + "
+        condition = f"({outcome}{self._base - self._traces_base}) IS NOT 'passed'"
+        return (row[:2] for row in self._rows("traces", "NULL", self._traces_base, condition))
+
     def results(self) -> Iterator[tuple[int, int, Result]]:
         """Position, repeat and result, in that order."""
         for position, repeat, body in self._rows("results", "body", self._base):
@@ -135,10 +144,11 @@ class Executions:
         body: bytes | None = rows[0][0] if rows else None
         return self._database.secrets.unmask(body) if body and unmask else body
 
-    def _rows(self, table: str, column: str, base: int) -> Iterator[tuple[int, int, Any]]:
+    def _rows(self, table: str, column: str, base: int, condition: str = "TRUE") -> Iterator[tuple[int, int, Any]]:
         """The run's rows, without the gate's extra samples, whose repeats lie beyond the run's own."""
         first, last = _range(base)
-        query = f"SELECT slot, {column} FROM {table} WHERE slot BETWEEN ? AND ? ORDER BY slot LIMIT {_PAGE_ROWS}"
+        wanted = f"slot BETWEEN ? AND ? AND {condition}"
+        query = f"SELECT slot, {column} FROM {table} WHERE {wanted} ORDER BY slot LIMIT {_PAGE_ROWS}"
         while rows := self._database.read(query, first, last):
             for slot, value in rows:
                 if (repeat := slot & _REPEAT_MASK) < self._repeats:

@@ -8,6 +8,7 @@ from evaltap.core.errors import StoreError
 
 # Long enough for those who are only looking to have gone, even on a busy machine.
 _TAKING_SECONDS = 1.0
+_GAVE_UP = ".unwritable"
 
 
 class Locks:
@@ -27,19 +28,32 @@ class Locks:
                 return False
             raise StoreError(f"Cannot write to the store {self._folder.parent}: {error}.") from error
         self._held[name] = lock
+        self._remove(name + _GAVE_UP)
         return True
 
     def release(self, name: str) -> None:
         if lock := self._held.pop(name, None):
             lock.close()
-            self.clear(name)
+            self._remove(name)
 
     def release_all(self) -> None:
         for name in list(self._held):
             self.release(name)
 
     def clear(self, name: str) -> None:
-        """Remove the file of a lock that nobody holds."""
+        """Remove the files of a lock that nobody holds."""
+        self._remove(name)
+        self._remove(name + _GAVE_UP)
+
+    def give_up(self, name: str) -> None:
+        """Note that the holder could write no more. An empty file fits even on a full disk."""
+        with suppress(OSError):
+            (self._folder / (name + _GAVE_UP)).touch()
+
+    def was_given_up(self, name: str) -> bool:
+        return (self._folder / (name + _GAVE_UP)).exists()
+
+    def _remove(self, name: str) -> None:
         with suppress(OSError):
             (self._folder / name).unlink()
 

@@ -123,7 +123,10 @@ class Store:
         else:
             found = self._by_prefix(reference)
         if not found:
-            raise InputError(f"There is no run `{reference}` in {self.home}.", "`evaltap list` shows the runs there.")
+            fix = "`evaltap list` shows the runs there"
+            if reference != "latest":
+                fix += ", `evaltap baseline --name NAME` names one, and `evaltap show --case ID` shows a case"
+            raise InputError(f"There is no run `{reference}` in {self.home}.", f"{fix}.")
         return found[0]
 
     def _by_prefix(self, prefix: str) -> list[Run]:
@@ -181,7 +184,9 @@ class Store:
                     continue
                 run = _decode_run(body)
                 if run.status == "running" and not self.locks.is_held(run.id):
-                    run.status, run.stopped = "partial", "its process was killed"
+                    gave_up = self.locks.was_given_up(run.id)
+                    run.status = "partial"
+                    run.stopped = "it could not write to the store" if gave_up else "its process was killed"
             run.number = number
             runs.append(run)
         return runs

@@ -1,6 +1,6 @@
 """The suite file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -38,30 +38,35 @@ class CasesSpec(Struct, frozen=True):
 class SuiteFile(Struct, frozen=True):
     """An evaltap suite."""
 
-    target: TargetSpec
-    cases: Any
+    target: Annotated[TargetSpec, Meta(description="How to call the app.")]
+    cases: Annotated[Any, Meta(description="A file, a list of rows, or file.py:name.")]
     name: Annotated[str | None, Meta(description="By default, the file's name.")] = None
     evidence: Annotated[str | None, Meta(description="file.py:function that collects facts for the checks.")] = None
     model: Annotated[ModelSpec | None, Meta(description="For a prompt. It may also go under `target`.")] = None
-    checks: list[Any] = []
+    checks: Annotated[list[Any], Meta(description="Run on every case. Not needed if cases have their own.")] = []
     repeats: Repeats = 1
     concurrency: Concurrency | None = None
     servers: Annotated[list[str], Meta(description="Servers of the same models, to spread calls over.")] = []
-    timeout: Annotated[Positive, Meta(description="Seconds per case.")] = DEFAULT_TIMEOUT
-    variants: dict[str, Variant] = {}
-    gate: Gate | None = None
-    conversation: ConversationSpec | None = None
+    timeout: Annotated[Positive, Meta(description="Seconds for each case, and for each check.")] = DEFAULT_TIMEOUT
+    variants: Annotated[dict[str, Variant], Meta(description="Named changes to what the app sends.")] = {}
+    gate: Annotated[Gate | None, Meta(description="What the run must reach. By default, every case passes.")] = None
+    conversation: Annotated[ConversationSpec | None, Meta(description="Makes each case several turns.")] = None
     high_stakes: Annotated[list[str], Meta(description="Tools that the agent is stopped from running.")] = []
     recording: Annotated[str | None, Meta(description="A file of replies for --replay and --offline.")] = None
     audit: AuditSettings = field(default_factory=AuditSettings)
     monitor: MonitorSettings = field(default_factory=MonitorSettings)
 
 
-def load_suite(path: str | Path, cases: list[Case] | None = None) -> Suite:
+def load_suite(path: str | Path, cases: Sequence[Case] | None = None) -> Suite:
     """Read a suite file, with its checks, and its cases unless they are given. The app is not loaded."""
     path = Path(path)
     if path.is_dir():
         path /= "suite.yaml"
+    if path.suffix == ".py" or ".py:" in path.name:
+        fix = "`evaltap init file.py:function` writes a suite for it."
+        raise InputError("This is an app, not a suite.", fix, place=str(path))
+    if path.name == "suite.yaml" and not path.exists():
+        raise InputError("There is no such file.", "Name a suite, or write one with `evaltap init`.", place=str(path))
     document = load_yaml(path)
     locate = partial(_locate, document, path)
     try:
@@ -82,7 +87,7 @@ def suite_json_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "$defs": definitions}
 
 
-def _build(written: Any, path: Path, locate: Callable[[InputError], InputError], cases: list[Case] | None) -> Suite:
+def _build(written: Any, path: Path, locate: Callable[[InputError], InputError], cases: Sequence[Case] | None) -> Suite:
     folder, problems = path.parent, Problems()
     if not isinstance(written, Mapping):
         raise InputError("A suite is a mapping with `target`, `cases` and `checks`.", "`evaltap init` writes one.")
@@ -170,7 +175,7 @@ def _check_recorded(written: Mapping[str, Any], outputs: int, spec: SuiteFile, p
         problems.add("Recorded outputs cannot hold a new conversation.", "Remove `conversation`.", "conversation")
 
 
-def _read_cases(written: Any, folder: Path, recorded: list[str], wanted: set[str]) -> list[Case]:
+def _read_cases(written: Any, folder: Path, recorded: list[str], wanted: set[str]) -> Sequence[Case]:
     read = partial(read_cases, recorded=recorded, wanted=wanted)
     if isinstance(written, list):
         return read(written)

@@ -1,6 +1,6 @@
 """A suite, ready to run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +17,7 @@ from evaltap.core.limits import MAX_CONCURRENCY, MAX_REPEATS
 from evaltap.core.monitor_settings import MonitorSettings
 from evaltap.core.options import Problems
 from evaltap.core.variant import Variant
+from evaltap.datasets import packed_cases
 from evaltap.targets.target import Target
 from evaltap.usercode import fingerprint
 from evaltap.usercode.arguments import EVIDENCE_ARGUMENTS, bind_by_name
@@ -41,7 +42,7 @@ class Evidence(Struct, frozen=True):
 
 class Suite(Struct, kw_only=True):
     name: str
-    cases: list[Case]
+    cases: Sequence[Case]
     # Not called until the app is needed: scoring again never loads it.
     load_target: Callable[[], Target]
     # As the suite file wrote them.
@@ -85,7 +86,7 @@ class Suite(Struct, kw_only=True):
 
     def only_split(self, split: str) -> "Suite":
         """Under a name of its own, so that its runs are never resumed or held to as the whole suite's."""
-        cases = [case for case in self.cases if (case.split or "").casefold() == split.casefold()]
+        cases = packed_cases(case for case in self.cases if (case.split or "").casefold() == split.casefold())
         if not cases:
             known = {case.split for case in self.cases if case.split}
             raise InputError(f"No case of `{self.name}` is in the split `{split}`.", did_you_mean(split, known))
@@ -101,13 +102,13 @@ class Suite(Struct, kw_only=True):
     def judge_specs(self) -> list[Any]:
         return [spec for check in self.all_checks() for spec in check.judges]
 
-    def validate(self, cases: list[Case]) -> None:
+    def validate(self, cases: Sequence[Case]) -> None:
         """Find every check that could not grade one of the cases, before the app is called."""
         problems = Problems()
         for index, check in enumerate(self.checks):
             if check.validate:
                 problems.attempt(partial(for_each_case, cases, check.validate), "checks", index)
-        problems.attempt(partial(for_each_case, [case for case in cases if case.checks], self._validate_own), "cases")
+        problems.attempt(partial(for_each_case, (case for case in cases if case.checks), self._validate_own), "cases")
         if self.gate:
             self._validate_gate(self.gate, cases, problems)
         try:
@@ -118,7 +119,7 @@ class Suite(Struct, kw_only=True):
     def located(self, error: InputError) -> InputError:
         return self.locate(error) if self.locate else error
 
-    def _validate_gate(self, gate: Gate, cases: list[Case], problems: Problems) -> None:
+    def _validate_gate(self, gate: Gate, cases: Sequence[Case], problems: Problems) -> None:
         tags = {tag for case in cases for tag in case.tags} if gate.tags else set()
         for tag in gate.tags:
             if tag not in tags:

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
@@ -97,7 +98,7 @@ class Seen(Struct):
         tap.halt = tap.halt or self.halt
 
 
-def samples_of(cases: list[Case]) -> list[Case]:
+def samples_of(cases: Sequence[Case]) -> Sequence[Case]:
     """Enough to show a target how it is called, and to build every case's own checks."""
     shapes: dict[object, Case] = {}
     for case in cases:
@@ -120,7 +121,7 @@ def pack_code(code: object) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def pack_cases(cases: list[Case]) -> bytes:
+def pack_cases(cases: Sequence[Case]) -> bytes:
     return _pack(
         cloudpickle.CloudPickler,
         cases,

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -43,7 +43,13 @@ class RayStages(Stages):
     """A worker that called a case is kept until it has scored it, since checks may look at what the app left there."""
 
     def __init__(
-        self, suite: Suite, cases: list[Case], store: Store, replay: Replay, app: App | None, judges: "Judges | None"
+        self,
+        suite: Suite,
+        cases: Sequence[Case],
+        store: Store,
+        replay: Replay,
+        app: App | None,
+        judges: "Judges | None",
     ) -> None:
         target = app.target if app else None
         super().__init__(suite, target, judges)
@@ -159,7 +165,7 @@ class RayStages(Stages):
             raise error
         return outcome
 
-    def _plan(self, cases: list[Case], replay: Replay, origin: Origin) -> Plan:
+    def _plan(self, cases: Sequence[Case], replay: Replay, origin: Origin) -> Plan:
         suite, tap = self._suite, self._tap
         checks = suite.checks if self.scores_elsewhere else []
         code = (suite.load_target if self._calls_elsewhere else None, checks, suite.evidence)
