@@ -29,19 +29,17 @@ class _Fields(dict[str, Any]):
 
 
 class _ObjectFields(dict[str, Any]):
-    """LangSmith gives a pydantic model's fields as `outputs`. The object itself is still found under `output`."""
+    """LangSmith gives a pydantic model's fields, and any other object under `output`. Here both are always found."""
 
-    def __init__(self, fields: dict[str, Any], whole: Any) -> None:
-        super().__init__(fields)
-        self._whole = whole
+    def __init__(self, listed: dict[str, Any], unlisted: dict[str, Any]) -> None:
+        super().__init__(listed)
+        self._unlisted = unlisted
 
     def __missing__(self, key: str) -> Any:
-        if key != "output":
-            raise KeyError(key)
-        return self._whole
+        return self._unlisted[key]
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key == "output" else super().get(key, default)
+        return super().get(key, self._unlisted.get(key, default))
 
 
 def _with_attributes(data: Any) -> Any:
@@ -73,13 +71,17 @@ def _outputs(context: Context) -> dict[str, Any]:
     returned, output = context.returned, context.trace.output
     if returned is not None:
         fields = returned.model_dump() if hasattr(type(returned), "model_dump") else None
-        return _ObjectFields(fields, returned) if isinstance(fields, dict) else _as_dict(copy_containers(returned))
+        if isinstance(fields, dict):
+            return _ObjectFields(fields, {"output": returned})
+        if isinstance(output, dict) and not isinstance(returned, dict):
+            return _ObjectFields({"output": returned}, dict(_with_attributes(output)))
+        return _as_dict(copy_containers(returned))
     if not context.trace.from_objects:
         return _as_dict(copy_containers(output))
     stored = _with_attributes(output)
     if not isinstance(output, dict) or transcript_in(output):
         return _as_dict(stored)
-    return _ObjectFields(stored if isinstance(stored, dict) else copy_containers(output), stored)
+    return _ObjectFields(stored if isinstance(stored, dict) else copy_containers(output), {"output": stored})
 
 
 def _as_dict(value: Any) -> dict[str, Any]:
