@@ -215,7 +215,7 @@ def test_the_app_is_served_while_a_check_hangs_and_what_was_dropped_is_counted(s
     monkeypatch.setattr("evaltap.monitor.watcher._MAX_WAITING", 3)
     monkeypatch.setattr("evaltap.monitor.service._PARTING_SECONDS", 0.1)
     write({"mine.py": "import time\ndef slow(answer): time.sleep(600)"})
-    write_suite([{"python": "mine.py:slow"}])
+    write_suite([{"python": "mine.py:slow"}], timeout=600)
     with monitoring(upstream=f"{server.url}/v1") as live, ThreadPoolExecutor(4) as threads:
         replies = threads.map(lambda n: post(live.ready["proxy"], chat(str(n))), range(10))
         assert [reply.status_code for reply in replies] == [200] * 10
