@@ -106,3 +106,18 @@ def test_a_dspy_program_that_loads_the_winner_sends_what_was_scored(server, help
     Path("sorter.py").write_text(Path("sorter.py").read_text() + "\n")
     verification = verify_adoption("suite.yaml")
     assert verification.same == 8, verification.different
+
+
+def test_new_demos_keep_their_place_before_demos_that_lack_a_field(server):
+    def script(request):
+        label = right(request) if request.raw.count(b"train-case") > 1 else "?"
+        return "" if is_proposal(request) else f"<plan>\nso\n</plan>\n<label>\n{label}\n</label>"
+
+    server.script = script
+    own = 'program = dspy.ChainOfThought("q -> label"); program.predict.demos = [dspy.Example(q="old", label="none")]'
+    cases = [row | {"q": row["q"].strip()} for row in rows()]
+    suite = {"target": {"python": "sorter.py:program"}, "cases": cases, "checks": [{"equals": {"path": "label"}}]}
+    write({"sorter.py": PIPELINE.replace("URL", server.url).replace("program = Sorter()", own), "suite.yaml": suite})
+    assert optimize_suite("suite.yaml", budget=70, out="won").verdict == "improved"
+    Path("sorter.py").write_text(Path("sorter.py").read_text() + "\n")
+    assert verify_adoption("suite.yaml").same == 8

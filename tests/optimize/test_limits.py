@@ -1,6 +1,7 @@
 import pytest
 from commandline import evaltap
 from learning_models import learns_from_turns, rows
+from scripted_server import Answer
 from suites import prompt_suite
 
 from evaltap import InputError, optimize_suite
@@ -21,7 +22,7 @@ def tokens(request):
 def test_a_sum_of_money_is_not_exceeded(server, dollars):
     server.script = learns_from_turns
     model = {"name": "openai/small", "url": server.url, "price": {"input": 1, "output": 0}}
-    outcome = optimize_suite(priced_suite(server, **model), dollars=dollars, proposer=model)
+    outcome = optimize_suite(priced_suite(server, **model), dollars=dollars)
     assert outcome.dollars == pytest.approx(sum(map(tokens, server.requests)) / 1e6)
     assert outcome.dollars <= dollars
     assert outcome.concluded
@@ -59,3 +60,10 @@ def test_calls_in_flight_are_taken_to_cost_as_much_as_the_dearest():
 def test_bad_limits(server, limits):
     with pytest.raises(InputError, match=r"limit|above 0"):
         optimize_suite(prompt_suite(server, rows()), **limits)
+
+
+def test_the_first_calls_go_one_at_a_time_until_a_price_is_known(server):
+    server.script = lambda _: Answer("?", input_tokens=100_000, delay=0.05)
+    model = {"name": "openai/small", "url": server.url, "price": {"input": 1, "output": 0}}
+    suite = prompt_suite(server, rows(12), target={"prompt": {"user": "{{ q }}"}, "model": model}, concurrency=8)
+    assert optimize_suite(suite, dollars=0.25).dollars == pytest.approx(0.2)

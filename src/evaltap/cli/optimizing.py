@@ -33,6 +33,8 @@ def optimize(
 
     Parameters
     ----------
+    suite
+        The suite file, or its folder.
     budget
         The most model calls to make, of any kind.
     minutes

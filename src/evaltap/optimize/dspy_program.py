@@ -80,6 +80,7 @@ class Program:
         passed, label, shots = {each.case.id for each in seen if each.result.outcome == "passed"}, labeller(train), []
         for case in train:
             demos = self._fields.get(case.id, {}) if case.id in passed else self._labelled(case)
+            demos = {name: self._like_own(name, demo) for name, demo in demos.items()}
             shown = {
                 each.when: each.example(demos[each.name]) for each in self._predictors.values() if each.name in demos
             }
@@ -96,6 +97,18 @@ class Program:
         with tempfile.TemporaryDirectory() as folder:
             program.save(path := Path(folder, "state.json"))
             return path.read_text(encoding="utf-8")
+
+    def _like_own(self, name: str, demo: dict[str, Any]) -> dict[str, Any]:
+        """DSPy sends demos that lack a field first. Ours go before the program's, so they must lack it too."""
+        predictor = dict(self._roots[0].named_predictors())[name]
+        signature = predictor.signature
+        for own in predictor.demos:
+            is_sent = all(
+                any(field in own for field in side) for side in (signature.input_fields, signature.output_fields)
+            )
+            if is_sent and (lacking := [field for field in signature.fields if own.get(field) is None]):
+                return {field: value for field, value in demo.items() if field != lacking[0]}
+        return demo
 
     def _labelled(self, case: Case) -> dict[str, dict[str, Any]]:
         """The answering predictor's demo, with `expected` for its outputs."""

@@ -12,6 +12,7 @@ from evaltap.core.case import Case
 from evaltap.core.errors import InputError, Unavailable
 from evaltap.core.jsondata import content_hash
 from evaltap.core.variant import Variant
+from evaltap.core.words import counted
 from evaltap.engine.prompt_files import has_changed
 from evaltap.engine.provenance import require_same_weights
 from evaltap.optimize.guards import compare_guard
@@ -23,6 +24,9 @@ from evaltap.optimize.trials import OutOfBudget, Trials
 from evaltap.store import Store
 from evaltap.suite import Suite
 from evaltap.tap.budget import NOTHING, Amounts, Budget, Entry
+
+# No fall is significant in a small suite, not even of every case.
+_MOST_GUARD_DROP = 0.1
 
 
 def optimize(
@@ -130,22 +134,25 @@ def _final_test(
     trials.journal.unsealed = [case.content_hash() for case in cases]
     trials.journal.save(trials.store)
     after = trials.run(variant, cases, trials.suite.repeats)
-    assert after.summary is not None
-    outcome.after = after.summary.pass_rate
     comparison = outcome.comparison = trials.compare(before, after)
+    outcome.before, outcome.after = comparison.before, comparison.after
+    if lost := len(cases) - comparison.cases:
+        outcome.notes.append(f"Left out {counted(lost, 'test case')} on which the server failed the starting prompt.")
     is_better = comparison.verdict == "better"  # The one-sided paired test at 2.5%.
     for guard in guards if is_better and not comparison.dropped else ():
         if compared := compare_guard(trials, guard, variant):
             outcome.guards[guard.name] = compared
     fallen = comparison.dropped + [
-        f"suite `{name}`" for name, each in outcome.guards.items() if each.verdict == "worse" or each.dropped
+        f"suite `{name}`"
+        for name, each in outcome.guards.items()
+        if each.verdict == "worse" or each.dropped or each.difference < -_MOST_GUARD_DROP
     ]
     if doubts := [doubt for each in (comparison, *outcome.guards.values()) for doubt in each.doubts]:
         outcome.concluded, outcome.reason = False, " ".join(doubts)
     elif not is_better:
         outcome.reason = "On the test cases, the best candidate is not significantly better."
     elif fallen:
-        outcome.reason = f"The best candidate passes more test cases, but the {fallen[0]} fell significantly."
+        outcome.reason = f"The best candidate passes more test cases, but the {fallen[0]} fell."
     else:
         outcome.verdict, outcome.variant, trials.journal.proof = "improved", variant, after.id
         outcome.reason = "The winner passes significantly more of the test cases."

@@ -19,6 +19,7 @@ class Tried(Struct):
     share: float | None = None
     # Why it never ran.
     rejected: str | None = None
+    is_winner: bool = False
 
 
 class Optimization(Struct, kw_only=True):

@@ -43,8 +43,13 @@ class Editable(Struct, frozen=True):
         return [Replacement(old, part) for old, part in pairs if old and old != part]
 
     def is_in(self, call: ModelCall) -> bool:
-        sent = FORMATS[call.format].prompt_text(call.request)
-        return self.role != "tool" and bool(self.text) and all(part in sent for part in SLOT.split(self.text))
+        sent = [each.text for each in FORMATS[call.format].messages(call.request) if each.role == self.role]
+        parts = SLOT.split(self.text)
+        # Whole, since another agent's prompt may hold all of this one.
+        return bool(self.text) and any(
+            all(part in text for part in parts) if parts[1:] else text.strip() == self.text.strip()
+            for text in (sent[-1:] if self.role == "user" else sent)
+        )
 
 
 class Agent(Struct, frozen=True):

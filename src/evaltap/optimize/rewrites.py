@@ -15,6 +15,7 @@ from evaltap.optimize.candidates import tool_line
 from evaltap.optimize.prompts import SLOT, Editable, prompted_calls
 from evaltap.optimize.splits import labeller
 from evaltap.optimize.trials import Seen
+from evaltap.tap.prices import Price
 from evaltap.text.normalise import clip, quote
 from evaltap.text.templates import as_text
 from evaltap.wire import CHAT_FORMATS, FORMATS
@@ -28,7 +29,7 @@ _ADDED_TOKENS, _THINKING_TOKENS = 150, 1024
 _COPIED_BYTES, _SHORTEST_ANSWER_BYTES = 30, 4
 
 
-def own_model(seen: Sequence[Seen], prompts: Sequence[Editable]) -> ModelSpec | None:
+def own_model(seen: Sequence[Seen], prompts: Sequence[Editable], price: Price | None) -> ModelSpec | None:
     """The model that the app called, if it can be reached with no key, or with the one that its vendor's SDK reads."""
     calls = [call for each in seen for call in prompted_calls(each.trace)]
     if not calls:
@@ -40,9 +41,9 @@ def own_model(seen: Sequence[Seen], prompts: Sequence[Editable]) -> ModelSpec | 
         return None
     name, most = f"{provider}/{call.model}", tokens if is_local(origin) else None
     if split_url(resolve(ModelSpec(name)).url)[0] == origin:
-        return ModelSpec(name, max_tokens=most)
+        return ModelSpec(name, max_tokens=most, price=price)
     url = call.url if call.format == CHAT_FORMATS[provider].name else origin
-    return ModelSpec(name, url, max_tokens=most) if is_local(origin) else None
+    return ModelSpec(name, url, max_tokens=most, price=price) if is_local(origin) else None
 
 
 def question(prompt: Editable, text: str, failures: Sequence[Seen], number: int, refusal: str) -> str:
@@ -100,6 +101,13 @@ def refusal_of(new: str, prompt: Editable, train: Sequence[Case], seen: Sequence
     if copied := _copied(new, prompt.text, train):
         return f"it copies {quote(copied)} from a training case"
     return _unsendable(new, prompt, seen) if prompt.text else None
+
+
+def spills(new: str, prompt: Editable, prompts: Sequence[Editable]) -> str | None:
+    """The tap would change the other prompt too, which the winner's files would not."""
+    others = [each.text for each in prompts if each != prompt]
+    shared = (each.old for each in prompt.replacements(new) if any(each.old in text for text in others))
+    return next((f"it changes {quote(old)}, which is in another prompt too" for old in shared), None)
 
 
 def _unsendable(new: str, prompt: Editable, seen: Sequence[Seen]) -> str | None:

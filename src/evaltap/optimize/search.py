@@ -42,7 +42,8 @@ class Search:
     ) -> None:
         self._trials, self._material, self._dice = trials, material, Random(seed)
         self.race = Race(validation, self._measure)
-        self._proposer = proposer or rewrites.own_model(material.seen, material.prompts)
+        model = trials.suite.target and trials.suite.target.model
+        self._proposer = proposer or rewrites.own_model(material.seen, material.prompts, model.price if model else None)
         self._rewritable = material.prompts
         self._failures = {Candidate(): [each for each in material.seen if each.result.outcome != "passed"]}
         self._kinds = {Candidate(): "start"}
@@ -83,9 +84,9 @@ class Search:
 
     def tried(self) -> list[Tried]:
         raced = [
-            Tried(self._kinds[candidate], candidate.describe(), len(shares), sum(shares.values()) / len(shares))
-            for candidate, shares in self.race.shares.items()
-            if shares
+            Tried(self._kinds[each], each.describe(), len(met), fmean(met.values()), is_winner=each == self.race.leader)
+            for each, met in self.race.shares.items()
+            if met
         ]
         return raced + self._rejected
 
@@ -197,6 +198,8 @@ class Search:
             prompt = self._material.prompts[-1]
             return leader.rewritten(prompt, f"{leader.text_of(prompt)}\n\n{contract.text}")
         is_last = not leader.contract.is_last if leader.contract else self._made("contract") % 2 == 1
+        # An app would add it to each of a conversation's messages, and the tap adds it only to the last.
+        is_last = is_last and not self._trials.suite.conversation
         return structs.replace(leader, contract=structs.replace(contract, is_last=is_last))
 
     def _combination(self) -> Candidate:
@@ -245,6 +248,7 @@ class Search:
             new = cleandoc(new) if material.program else new  # As DSPy keeps instructions.
             candidate = leader.rewritten(prompt, new)
             refusal = reply.problem or rewrites.refusal_of(new, prompt, material.train, material.seen)
+            refusal = refusal or rewrites.spills(new, prompt, material.prompts)
             if not (refusal := self._admit("rewrite", candidate, refusal)):
                 self._refusals_in_a_row = 0
                 return candidate

@@ -14,7 +14,7 @@ from evaltap.core.errors import AppError, InputError, Unavailable
 from evaltap.core.jsondata import content_hash
 from evaltap.core.run import Run
 from evaltap.core.score import Result
-from evaltap.core.trace import PROMPT_CUT, Reply, Trace
+from evaltap.core.trace import PROMPT_CUT, TIMED_OUT, Reply, Trace
 from evaltap.core.variant import Variant
 from evaltap.engine.loops import OwnLoop, run_blocking
 from evaltap.engine.starting import RunOptions, open_run
@@ -60,6 +60,8 @@ class Trials:
         # By suite and variant: what its runs have cost, and their executions.
         self._costs: dict[str, tuple[Amounts, int]] = {}
         self._margins: dict[str, float] = {}
+        # By suite: an execution of the probe, which alone reused no reply.
+        self._fresh: dict[str, Amounts] = {}
 
     def run(self, variant: Variant, cases: Sequence[Case], repeats: int = 1, suite: Suite | None = None) -> Run:
         part, before = part_of(suite or self.suite, list(cases), repeats, {_VARIANT: variant}), self.spent
@@ -83,13 +85,26 @@ class Trials:
     def most_for(self, variant: Variant, suite: Suite | None = None) -> Amounts:
         """What to keep for one execution."""
         cost, margin = self.cost_of(variant, suite), self._margins[(suite or self.suite).name]
+        if variant == Variant():  # It runs first, and so pays for the calls that candidates leave as they are.
+            cost = Amounts(*map(max, *map(structs.astuple, (cost, self._fresh[(suite or self.suite).name]))))
         return structs.replace(cost * _MARGIN_IF_VARIED, calls=cost.calls * margin)
 
     def executions_left(self, variant: Variant) -> int:
         return int(min(_MOST_EXECUTIONS, (self.budget.limit - self.spent).covers(self.cost_of(variant)) + 1e-9))
 
     def compare(self, before: Run, after: Run) -> Comparison:
-        comparison = compare_sides(self.store, side_of(self.store, before), side_of(self.store, after))[0]
+        """Without the cases on which the server failed the starting prompt: any other would seem to fix them."""
+        stored = self.store.executions(before)
+        lost = {
+            at
+            for at, repeat, result in stored.results()
+            if result.outcome != "passed" and _server_failed(stored.trace(at, repeat, requests=False))
+        }
+        base, new = (
+            structs.replace(side, cases=[case for at, case in enumerate(side.cases) if at not in lost])
+            for side in (side_of(self.store, before), side_of(self.store, after))
+        )
+        comparison = compare_sides(self.store, base, new)[0]
         if before.summary and before.summary.check_errors:
             comparison.doubts.append(f"A check broke in run {before.id}.")
         return comparison
@@ -109,6 +124,7 @@ class Trials:
             message = "The tap saw no model call, so it has no prompt to change."
             raise InputError(message, "See docs/tap.md.", place=probe.suite)
         is_steady = all(len(each.trace.calls) == 1 for each in seen)
+        self._fresh[probe.suite] = self.cost_of(Variant(), suite)
         self._margins[probe.suite] = _MARGIN if is_steady else _MARGIN_IF_VARIED
         return probe
 
@@ -155,6 +171,8 @@ class Trials:
 
     async def _run(self, suite: Suite) -> str:
         variant = None if suite.variants[_VARIANT] == Variant() else _VARIANT
+        if self.budget.limit.dollars < math.inf and self.spent == NOTHING:
+            suite = structs.replace(suite, concurrency=1)  # No price is known yet to hold calls in flight to.
         options = RunOptions(variant=variant, replay="replay", budget=self.budget)
         async with open_run(suite, self.store, OwnLoop(), options) as session:
             await session.complete(enough=lambda *_: self.budget.refused > 0)
@@ -174,6 +192,13 @@ class Trials:
             return Reply(error=str(error) or "the call timed out")
         finally:
             await http.close()
+
+
+def _server_failed(trace: Trace | None) -> bool:
+    if trace is None or not trace.calls or TIMED_OUT in trace.flags:
+        return False
+    last = trace.calls[-1]
+    return last.reply.error is not None and (last.status in (0, 200, 408, 429) or last.status >= 500)
 
 
 async def run_offline(suite: Suite, store: Store, variant: str | None) -> Run:

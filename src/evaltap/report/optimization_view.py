@@ -15,7 +15,10 @@ def optimization_blocks(outcome: Optimization) -> Iterator[Block]:
     if raced := [each for each in outcome.tried if not each.rejected]:
         yield Table(
             ["Kind", "Candidate", "Validation cases", "Checks passed"],
-            [[each.kind, each.description, f"{each.cases:,}", percent(each.share)] for each in raced],
+            [
+                [each.kind, each.description + " (best)" * each.is_winner, f"{each.cases:,}", percent(each.share)]
+                for each in raced
+            ],
             right=(2, 3),
         )
     for kind, why in dict.fromkeys((each.kind, each.rejected) for each in outcome.tried if each.rejected):
