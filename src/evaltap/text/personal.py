@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
-_START, _END = r"(?<![A-Za-z\d_])(?<!\d[-.])", r"(?![A-Za-z\d]|[-.]\d)"
+# The look-ahead spares most places every other test.
+_START, _END = r"(?=[\d(+])(?<![A-Za-z\d_])(?<!\d[-.])", r"(?![A-Za-z\d]|[-.]\d)"
 _MONTH_AND_DAY = r"(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _GAP = r"(?: ?[-.·] ?| )?"
 _LETTERS = "A-Za-zÀ-ÖØ-öø-ɏ"
@@ -22,9 +23,9 @@ _PATTERNS = {
     "card": rf"{_START}(?:[2-69]\d{{3}}(?:[ -]?\d{{4}}){{3}}|3[47]\d\d[ -]?\d{{6}}[ -]?\d{{5}}){_END}",
     "phone": rf"{_START}(?:{'|'.join(_PHONES)}){_END}",
     # The store puts a marker in place of the keys that it knows.
-    "api_key": r"\[redacted:[^\]\s]{1,40}\]|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----|(?<![A-Za-z\d_-])"
+    "api_key": r"(?=[-\[srgxAh])(?:\[redacted:[^\]\s]{1,40}\]|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----|(?<![A-Za-z\d_-])"
     r"(?:sk-(?=[\w-]{0,200}\d)|[sr]k_live_|gh[pousr]_|github_pat_|xox[abpr]-|AIza|hf_|gsk_)[A-Za-z\d_-]{20,}"
-    r"|(?<![A-Z\d])AKIA[A-Z\d]{16}",
+    r"|(?<![A-Z\d])AKIA[A-Z\d]{16})",
 }
 
 
@@ -43,6 +44,8 @@ def personal_data(text: str, kind: str) -> Iterator[str]:
 
 def find_personal(text: str, kind: str) -> Iterator[re.Match[str]]:
     """Each match has its place in `text`."""
+    if kind == "email" and "@" not in text:
+        return
     text = re.sub(r"[‒–—―ー](?= ?\d)", "-", text)
     if "\\" in text:
         # In JSON text, the letters of an escape would seem to be joined to what follows.
