@@ -28,6 +28,13 @@ def is_local(url: str) -> bool:
         return "." not in host or host.endswith((".local", ".localhost", ".internal", ".lan"))
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def require_http_url(url: str) -> None:
     try:
         parts = urlsplit(url)

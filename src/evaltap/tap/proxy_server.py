@@ -6,14 +6,13 @@ import re
 import socket
 from abc import ABC, abstractmethod
 from hmac import compare_digest
-from ipaddress import ip_address
 
 from aiohttp import web
 
 from evaltap.core.errors import EvaltapError, InputError
 from evaltap.core.jsondata import to_json
 from evaltap.core.limits import MAX_BODY_BYTES, MEBIBYTE
-from evaltap.core.urls import is_local
+from evaltap.core.urls import is_local, is_loopback
 from evaltap.tap.exchange import RawReply
 from evaltap.tap.http import Http
 from evaltap.tap.proxy_relay import TOKEN_HEADER, Relay, response_of
@@ -82,11 +81,7 @@ def token_for(host: str) -> str | None:
     fix = f"Set {TOKEN_VARIABLE} to at least {_LEAST_TOKEN} random letters and digits."
     if token and not re.fullmatch(rf"[\w-]{{{_LEAST_TOKEN},}}", token, re.ASCII):
         raise InputError("The token is too short, or has characters that a URL cannot hold.", fix)
-    try:
-        is_loopback = ip_address(host).is_loopback
-    except ValueError:
-        is_loopback = host == "localhost"
-    if not token and not is_loopback:
+    if not token and not is_loopback(host):
         raise InputError(f"Other machines could reach `{host}`, so it needs a token.", fix)
     return token or None
 

@@ -1,10 +1,11 @@
 """Who may read the dashboard, and who may write to it."""
 
 from hmac import compare_digest
-from ipaddress import ip_address
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
+
+from evaltap.core.urls import is_loopback
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -17,13 +18,6 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def guard(token: str | None) -> Middleware:

@@ -16,12 +16,13 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from evaltap.core.errors import InputError, StoreError
+from evaltap.core.urls import is_loopback
 from evaltap.report.html.rendering import environment, stylesheet
 from evaltap.store import Store
 from evaltap.store.store import DASHBOARD_FILE
 from evaltap.web import auditing, comparing, labelling, monitoring, optimizing, runs
 from evaltap.web.derived import Derived, NotReady
-from evaltap.web.guard import HEADERS, guard, is_loopback
+from evaltap.web.guard import HEADERS, guard
 from evaltap.web.visit import Missing, Page, Visit
 
 _USUAL_PORT = 7414
