@@ -19,6 +19,11 @@ def _same_characters() -> dict[int, str]:
     return table
 
 
+@cache
+def _odd_character() -> re.Pattern[str]:
+    return re.compile(f"[{''.join(map(chr, _same_characters()))}]")
+
+
 def composed(text: str) -> str:
     if unicodedata.is_normalized("NFC", text):
         return text
@@ -29,7 +34,8 @@ def composed(text: str) -> str:
 def normalise(text: str, ignore_case: bool = False) -> str:
     """Composed, with plain forms of full-width characters, quotes and spaces, and nothing invisible."""
     if not text.isascii():
-        text = composed(text.translate(_same_characters()))
+        # Searching is several times quicker than translating, and most text has none.
+        text = composed(text.translate(_same_characters()) if _odd_character().search(text) else text)
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     return text.casefold() if ignore_case else text

@@ -29,7 +29,8 @@ _SUFFIX = (
 # After a number, these words subtract.
 _SIGN_WORD = r"(?<!\d)(?<!\d\ )(?:\b(?i:minus|negative)\ |영하|마이너스|マイナス|氷点下|零下|(?<![正胜勝])[负負])\ ?"
 _NUMBER = re.compile(
-    rf"""(?P<sign>(?:(?<![A-Za-z\d%)\-가-힣])-|{_SIGN_WORD})[$€£₩¥]?)?
+    rf"""(?=[-.\dmMnN영마マ氷零负負십백천만억{"".join(_NUMERALS)}])  # Spares most places the rest.
+    (?P<sign>(?:(?<![A-Za-z\d%)\-가-힣])-|{_SIGN_WORD})[$€£₩¥]?)?
     (?: (?!(?<=\b제)\d++조)  # 제3조 is an article.
         (?P<units>{_DIGITS}(?:{_UNITS}|\ [만억](?=[\ 원명개회]|\Z))|\b만(?=\ ?\d천))
       | (?P<digits>{_DIGITS}|(?<![\w.])\.\d++)

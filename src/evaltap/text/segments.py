@@ -5,7 +5,7 @@ from collections import Counter
 
 from evaltap.text.search import UNSPACED
 
-_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+_UNSPACED = re.compile(f"([{UNSPACED}])")
 _BULLET = r"(?:[-*+–][ \t]++|[•·・●○▪◦‣][ \t]*+)"
 _NUMBERING = r"(?:\(?\d{1,3}[.)](?!\d)|\d{1,3}、|[①-⑳])[ \t]*+"
 LIST_ITEM = re.compile(
@@ -13,11 +13,12 @@ LIST_ITEM = re.compile(
 )
 _CLOSERS = r"""["')\]」』*]*+"""
 _SENTENCE_END = re.compile(
-    rf"""(?<![.!?])[.!?]++{_CLOSERS}(?:\ ?\[\d+\])*+(?=\s|\Z)
+    rf"""(?=[.!?。\n습입합됩어에예해세네아])  # Spares most places the five tries.
+    (?: (?<![.!?])[.!?]++{_CLOSERS}(?:\ ?\[\d+\])*+(?=\s|\Z)
     | (?<=[가-힣{UNSPACED}])[.!?]++(?=[가-힣{UNSPACED}])
     | 。++{_CLOSERS}(?!(?<=[」』])[とっ])
     | (?:[습입합됩]니다|[어에예해세네아]요)(?=\ [가-힣\d])
-    | \n(?![a-z])""",
+    | \n(?![a-z]) )""",
     re.VERBOSE,
 )
 _ABBREVIATION = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|vs|Fig|approx|e\.g|i\.e)|\b[A-Z]\.[A-Z]|\d{4}\. \d\d?)\Z")
@@ -31,7 +32,8 @@ _TOKEN = re.compile(
 
 def words(text: str) -> list[str]:
     """What white space separates, less bare punctuation. Each Chinese or Japanese character is a word."""
-    return [word for word in _WORD.findall(text) if _says_something(word)]
+    spaced = text if text.isascii() else " ".join(_UNSPACED.split(text))
+    return [word for word in spaced.split() if word[0].isalnum() or _says_something(word)]
 
 
 def sentences(text: str) -> list[str]:
