@@ -49,7 +49,8 @@ class Executions:
     def put_trace(self, position: int, repeat: int, trace: Trace) -> int:
         """Returns the size in bytes."""
         if trace.calls:
-            calls = [structs.replace(call, request=self._parts.pack(call.request)) for call in trace.calls]
+            earlier: dict[str, Any] = {}
+            calls = [structs.replace(call, request=self._parts.pack(call.request, earlier)) for call in trace.calls]
             trace = structs.replace(trace, calls=calls, tools=[])
         body = self._database.encode(trace)
         slot = self._traces_base | position << _REPEAT_BITS | repeat

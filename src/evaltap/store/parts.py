@@ -24,6 +24,8 @@ _INSERT = "INSERT OR IGNORE INTO parts VALUES (?, ?, ?)"
 
 # Its parent's name, and its body.
 _Part = tuple[str | None, bytes]
+# A list's JSON with a comma for its closing bracket, its length, and its last part's name.
+_Chain = tuple[bytes, int, str | None]
 
 
 class Parts:
@@ -36,10 +38,12 @@ class Parts:
         self._read_bytes = self._added_bytes = 0
         self._sweeps: int | None = None
 
-    def pack(self, request: dict[str, Any]) -> dict[str, Any]:
+    def pack(self, request: dict[str, Any], earlier: dict[str, _Chain] | None = None) -> dict[str, Any]:
+        """Requests that are packed in a row may share one `earlier`, which spares them the history that they repeat."""
         if len(to_json(request)) < _SHARED_FROM_BYTES and not any(map(_is_reference, request.values())):
             return request
-        return {key: self._pack_value(value) for key, value in request.items()}
+        chains = {} if earlier is None else earlier
+        return {key: self._pack_value(key, value, chains) for key, value in request.items()}
 
     def unpack(self, packed: dict[str, Any], *, unmask: bool = False) -> dict[str, Any]:
         request = dict(packed)
@@ -77,15 +81,17 @@ class Parts:
         if self._added_bytes > _CACHED_BYTES:
             self._added_earlier, self._added, self._added_bytes = self._added, {}, 0
 
-    def _pack_value(self, value: Any) -> Any:
+    def _pack_value(self, key: str, value: Any, chains: dict[str, _Chain]) -> Any:
         if isinstance(value, list) and value:
-            return {_LIST: self._add_chain(value)}
+            text = to_json(value)[:-1] + b","
+            _, count, last = chains[key] if key in chains and text.startswith(chains[key][0]) else (b"", 0, None)
+            chains[key] = text, len(value), self._add_chain(value[count:], last)
+            return {_LIST: chains[key][2]}
         if _is_reference(value) or (isinstance(value, str | dict) and len(to_json(value)) >= _SHARED_FROM_BYTES):
             return {_VALUE: self._add_chain([value])}
         return value
 
-    def _add_chain(self, items: Iterable[Any]) -> str | None:
-        last = None
+    def _add_chain(self, items: Iterable[Any], last: str | None = None) -> str | None:
         for item in items:
             last = self.add(last, self._database.encode(item))
         return last

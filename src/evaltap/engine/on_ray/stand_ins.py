@@ -16,7 +16,7 @@ class _WholeRequests(Parts):
     def __init__(self) -> None:
         pass
 
-    def pack(self, request: dict[str, Any]) -> dict[str, Any]:
+    def pack(self, request: dict[str, Any], earlier: object = None) -> dict[str, Any]:
         return request
 
     def unpack(self, packed: dict[str, Any], *, unmask: bool = False) -> dict[str, Any]:
