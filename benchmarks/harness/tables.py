@@ -40,9 +40,9 @@ class Outcome:
 
     def markdown(self) -> str:
         headings = ["", "Wall", "Range", "CPU", "Peak memory", "Runs", *self.columns]
-        parts = [f"### {self.title}", _table(headings, [self._cells(entry) for entry in self.entries])]
+        parts = [f"### {self.title}", table(headings, [self._cells(entry) for entry in self.entries])]
         if self.goals:
-            parts.append(_table(["Figure", "Measured", "Must reach", "Aim"], [goal.cells() for goal in self.goals]))
+            parts.append(table(["Figure", "Measured", "Must reach", "Aim"], [goal.cells() for goal in self.goals]))
         return "\n\n".join(parts) + "\n"
 
     def _cells(self, entry: Entry) -> list[str]:
@@ -77,6 +77,6 @@ def _seconds(value: float) -> str:
     return f"{value:.3f}" if value < 1 else f"{value:.2f}"
 
 
-def _table(headings: list[str], rows: list[list[str]]) -> str:
+def table(headings: list[str], rows: list[list[str]]) -> str:
     padded = [row + [""] * (len(headings) - len(row)) for row in (headings, ["---"] * len(headings), *rows)]
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in padded)
