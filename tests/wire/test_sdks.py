@@ -181,7 +181,9 @@ def test_a_variant_is_the_same_on_every_step(server, name):
     server.script = two_steps
     AGENTS[name](server.url, False)
     replace = [Replacement("Gets", "Finds"), Replacement("A city", "A town"), Replacement("sunny", "wet")]
-    variant = Variant("New.", "More.", "Please.", replace, [Example("Q", "A")], model="other", params={"temperature": 0})
+    variant = Variant(
+        "New.", "More.", "Please.", replace, [Example("Q", "A")], model="other", params={"temperature": 0}
+    )
     form = wire.FORMATS[name]
     for request in server.requests:
         path, body, changed = form.rewrite(request.path, request.body, variant)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from evaltap.core.jsondata import json_text, leaves
 from evaltap.core.trace import Trace
 from evaltap.text.jsontext import data_or_text
 from evaltap.text.normalise import composed, normalise
-from evaltap.text.numbers import numbers_in
+from evaltap.text.numbers import Number, numbers_in
 from evaltap.text.refusals import refusal_in
 from evaltap.text.search import has_term
 from evaltap.text.statements import read_answer
@@ -131,13 +132,18 @@ def _renumbered(victim: Victim) -> Iterator[Any]:
                 return
 
 
+@lru_cache(maxsize=8)  # Each shift asks again, and numbers are slow to read.
+def _mentions(target: Decimal, text: str) -> list[Number]:
+    masked = NO_QUANTITY.sub(lambda found: " " * len(found[0]), text)
+    return [number for number in numbers_in(masked) if number.value == target]
+
+
 def _changer(target: Decimal, shift: int) -> Callable[[Any], Any]:
     """It changes the first digit, so that the form stays and no tolerance excuses it."""
 
     def in_text(text: str) -> str:
         pieces, end = [], 0
-        masked = NO_QUANTITY.sub(lambda found: " " * len(found[0]), text)
-        for number in (number for number in numbers_in(masked) if number.value == target):
+        for number in _mentions(target, text):
             written = text[number.start : number.end]
             other = re.sub(r"\d", lambda digit: str((int(digit[0]) + shift - 1) % 9 + 1), written, count=1)
             pieces += [text[end : number.start], other if other != written else str(target * shift)]
