@@ -7,7 +7,7 @@ from random import Random
 
 from evaltap import optimize_suite, run_suite
 
-SEARCH_CALLS = 160
+SEARCH_CALLS = 120
 FEWEST_EXAMPLES = 10
 
 method, path, seed = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])

@@ -110,8 +110,10 @@ def test_a_dspy_program_that_loads_the_winner_sends_what_was_scored(server, help
 
 def test_new_demos_keep_their_place_before_demos_that_lack_a_field(server):
     def script(request):
+        if is_proposal(request):
+            return ""
         label = right(request) if request.raw.count(b"train-case") > 1 else "?"
-        return "" if is_proposal(request) else f"<plan>\nso\n</plan>\n<label>\n{label}\n</label>"
+        return f"<plan>\nso\n</plan>\n<label>\n{label}\n</label>"
 
     server.script = script
     own = 'program = dspy.ChainOfThought("q -> label"); program.predict.demos = [dspy.Example(q="old", label="none")]'

@@ -21,7 +21,6 @@ def test_equal_clusters_get_the_paired_t_test(cases, shift):
     result, reference = compare_means(base.tolist(), new.tolist()), stats.ttest_rel(new, base)
     assert result.interval == pytest.approx(tuple(reference.confidence_interval()))
     assert result.p_value == pytest.approx(max(reference.pvalue, 2 * 0.5**cases))
-    assert (result.p_lower < result.p_higher) == (reference.statistic < 0)
 
 
 def test_groups_count_by_their_size():
@@ -33,6 +32,6 @@ def test_a_few_clusters_that_agree_prove_nothing():
 
 
 def test_without_spread_there_is_no_interval():
-    assert compare_means([], []) == compare_means([1, 2], [1, 2]) == (0, None, 1, 1, 1)
-    assert compare_means([1], [3])[:3] == (2, None, 1)
-    assert compare_means([1] * 8, [0] * 8)[:3] == (-1, None, 2 / 2**8)
+    assert compare_means([], []) == compare_means([1, 2], [1, 2]) == (0, None, 1)
+    assert compare_means([1], [3]) == (2, None, 1)
+    assert compare_means([1] * 8, [0] * 8) == (-1, None, 2 / 2**8)

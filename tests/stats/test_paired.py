@@ -21,7 +21,6 @@ def test_single_samples_get_the_exact_mcnemar_test(broke, fixed):
     assert result.exact
     assert result.p_value == pytest.approx(mcnemar([[7, broke], [fixed, 0]], exact=True).pvalue)
     assert result.p_worse == pytest.approx(stats.binom.cdf(fixed, broke + fixed, 0.5))
-    assert result.p_better == pytest.approx(stats.binom.cdf(broke, broke + fixed, 0.5))
     assert result.difference == pytest.approx((fixed - broke) / (broke + fixed + 7))
 
 
@@ -99,4 +98,4 @@ def test_results_are_consistent_and_mirror_when_the_runs_swap(histogram):
     assert (result.p_value <= 0.05) == (result.verdict in ("better", "worse"))
     swapped = compare_rates(Counter({pair[2:] + pair[:2]: count for pair, count in histogram.items()}))
     assert swapped.interval == pytest.approx((-high, -low), abs=1e-7)
-    assert swapped.p_better == pytest.approx(result.p_worse)
+    assert swapped.p_value == pytest.approx(result.p_value)

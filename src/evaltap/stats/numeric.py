@@ -15,10 +15,8 @@ class MeanChange(NamedTuple):
     difference: float
     # None when there is no spread to estimate it from: under two clusters, or the same change in all of them.
     interval: tuple[float, float] | None
-    # Two-sided, then one-sided each way.
+    # Two-sided.
     p_value: float
-    p_lower: float
-    p_higher: float
 
 
 def percentiles(values: Iterable[float], percents: Iterable[float]) -> list[float]:
@@ -39,7 +37,7 @@ def compare_means(base: Sequence[float], new: Sequence[float], weights: Sequence
     """
     changes = array("d", (after - before for before, after in zip(base, new, strict=True)))
     if not any(changes):
-        return MeanChange(0.0, None, 1.0, 1.0, 1.0)
+        return MeanChange(0.0, None, 1.0)
     total = len(changes) if weights is None else fsum(weights)
     shares = [1 / total] * len(changes) if weights is None else [weight / total for weight in weights]
     difference = fsum(share * change for share, change in zip(shares, changes, strict=True))
@@ -53,8 +51,7 @@ def compare_means(base: Sequence[float], new: Sequence[float], weights: Sequence
         half = _t_95(freedom) * error
         interval = difference - half, difference + half
         tail = max(tail, _t_tail(abs(difference) / error, freedom))
-    lower, higher = (tail, 1 - tail) if difference < 0 else (1 - tail, tail)
-    return MeanChange(difference, interval, 2 * tail, lower, higher)
+    return MeanChange(difference, interval, 2 * tail)
 
 
 @lru_cache

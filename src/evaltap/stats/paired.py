@@ -28,10 +28,9 @@ class RateChange(NamedTuple):
     verdict: Verdict
     difference: float
     interval: tuple[float, float]
-    # Two-sided, then one-sided each way.
+    # Two-sided, then one-sided.
     p_value: float
     p_worse: float
-    p_better: float
     # False when the p-values come from the normal approximation.
     exact: bool
     # When `inconclusive`: about how many more clusters like these would give another verdict, if any number would.
@@ -59,7 +58,7 @@ def compare_rates(pairs: Mapping[Pair, int], tolerance: float = DEFAULT_TOLERANC
     """
     pairs = {pair: count for pair, count in pairs.items() if count}
     if not pairs:
-        return RateChange("inconclusive", 0.0, (-1.0, 1.0), 1.0, 1.0, 1.0, exact=True, more_clusters=None)
+        return RateChange("inconclusive", 0.0, (-1.0, 1.0), 1.0, 1.0, exact=True, more_clusters=None)
     changes: Counter[int] = Counter()
     for pair, count in pairs.items():
         changes[_whole_change(*pair)] += count
@@ -83,7 +82,7 @@ def compare_rates(pairs: Mapping[Pair, int], tolerance: float = DEFAULT_TOLERANC
         verdict = "same" if max(-low, high) <= tolerance else "inconclusive"
     more = _more_clusters(shares, changes, tolerance) if verdict == "inconclusive" else None
     p_value = min(1.0, 2 * min(tails.lower, tails.upper))
-    return RateChange(verdict, difference, (low, high), p_value, tails.lower, tails.upper, tails.exact, more)
+    return RateChange(verdict, difference, (low, high), p_value, tails.lower, tails.exact, more)
 
 
 def _whole_change(base: int, base_trials: int, new: int, new_trials: int) -> int:
