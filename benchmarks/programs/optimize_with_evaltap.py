@@ -7,7 +7,8 @@ from random import Random
 
 from evaltap import optimize_suite, run_suite
 
-SEARCH_CALLS = 120
+# With fewer, the final test would be over two thirds of the budget, and would lose cases.
+SEARCH_CALLS = 160
 FEWEST_EXAMPLES = 10
 
 method, path, seed = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
