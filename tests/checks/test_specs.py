@@ -153,7 +153,9 @@ def test_the_reference_has_every_check_and_option():
     assert not [option for option in JUDGE_OPTIONS if f"`{option}`" not in JUDGES]
     for name, builtin in builtins().items():
         [row] = re.findall(rf"(?m)^\| `{name}` \|.*", REFERENCE)
-        assert not [option for option in builtin.options.keys() - {"name", "path", "covers"} if f"`{option}`" not in row], name
+        assert not [
+            option for option in builtin.options.keys() - {"name", "path", "covers"} if f"`{option}`" not in row
+        ], name
 
 
 def test_the_examples_in_the_reference_build():
