@@ -27,7 +27,8 @@ def test_a_drop_is_caught_across_restarts_posted_once_and_closed_on_recovery(ser
     assert done.code == 1 and "dropped from 90.0%" in done.text and "answered HTTP 503" in done.text, done
     assert "T0PSECRETPATH" not in done.text and b"T0PSECRETPATH" not in stored_bytes()
 
-    server.script, server.requests[:] = (lambda _: Answer(raw="ok")), []
+    # Slow, so that the monitor reaches the log's end while the post is on its way.
+    server.script, server.requests[:] = (lambda _: Answer(raw="ok", delay=1)), []
     assert watch(lines("--"), webhook=hook).exit_code == 1
     status = watch(lines(HEALTHY * 20), webhook=hook)
     assert [(each.body["kind"], each.body["suite"]) for each in server.requests] == [("drop", "shop")]

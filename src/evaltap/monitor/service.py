@@ -58,6 +58,7 @@ class Service:
             self._prober = Prober(suite.monitor.probes, watcher, self._http) if suite.monitor.probes else None
         except InputError as error:
             raise suite.located(error) from None
+        self._posting = asyncio.Lock()
         self._proxy: Child | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._digests_seen: set[str] = set()
@@ -198,15 +199,19 @@ class Service:
 
     async def _keep_posting(self) -> None:
         while self._webhook:
-            await asyncio.sleep(_TICK_SECONDS if await self._post() else _WEBHOOK_RETRY_SECONDS)
+            # A post that was cancelled on its way would arrive, and then be sent again.
+            is_taken = await asyncio.shield(self._post())
+            await asyncio.sleep(_TICK_SECONDS if is_taken else _WEBHOOK_RETRY_SECONDS)
 
     async def _post(self) -> bool:
-        for alert in self._watcher.state.alerts:
-            if self._webhook and alert.is_unsent:
-                if why := await self._webhook.post(alert):
-                    self._watcher.tell("webhook", f"The webhook has not taken an alert, which is kept for later. {why}")
-                    return False
-                alert.is_unsent = False
+        async with self._posting:
+            for alert in self._watcher.state.alerts:
+                if self._webhook and alert.is_unsent:
+                    if why := await self._webhook.post(alert):
+                        message = f"The webhook has not taken an alert, which is kept for later. {why}"
+                        self._watcher.tell("webhook", message)
+                        return False
+                    alert.is_unsent = False
         return True
 
     async def _wind_up(self) -> None:
